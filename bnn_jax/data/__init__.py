@@ -1,0 +1,1 @@
+"""Data sets, their readers, and how they are split, scaled and augmented."""

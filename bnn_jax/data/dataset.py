@@ -1,0 +1,77 @@
+"""A data set in memory, and the `data.*` settings that say where it comes from."""
+
+import dataclasses
+import functools
+import hashlib
+from typing import Literal
+
+import numpy as np
+
+from bnn_jax.data.augmentation import Augmentation
+from bnn_jax.data.encoding import ArrayEncoding, Encoding
+from bnn_jax.ranges import Count, NonNegative, PositiveInt, Rate, Share
+
+
+@dataclasses.dataclass(frozen=True)
+class DataSettings:
+    """The `data.*` settings; docs/configuration.md explains each."""
+
+    name: str = "digits"
+    dir: str = ""
+    mirror: str = ""
+    pool_size: Count = 0
+    test_size: Count = 0
+    validation_size: Count = 0
+    image_size: Count = 32
+    standardize: bool = True
+    task: Literal["classification", "regression"] = "classification"
+    label_column: str = ""
+    id_column: str = ""
+    classes: tuple[str, ...] = ()
+    repeats: PositiveInt = 1
+    repeat_noise: NonNegative = 0.0
+    imbalance: Share = 1.0
+    label_noise: Rate = 0.0
+    ood: str = ""
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Dataset:
+    """Inputs and labels. Row numbers everywhere are positions in `x`.
+
+    Attributes:
+      x: [N, ...], as uint8 images [N, H, W, C] or as float32, in which NaN marks a missing value.
+      y: [N], as int32 positions in `classes` or as real targets.
+      classes: The classes' names; empty for regression.
+      test_x, test_y: The data set's own test split. Without one, test rows are drawn from `x`.
+      raw_encoding: How the user's raw inputs became rows of `x`, if it took more than a cast.
+      notes: What the user should be told about how the data were read.
+    """
+
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    classes: tuple[str, ...] = ()
+    test_x: np.ndarray | None = None
+    test_y: np.ndarray | None = None
+    augmentation: Augmentation = dataclasses.field(default_factory=Augmentation)
+    raw_encoding: Encoding | None = None
+    notes: tuple[str, ...] = ()
+
+    @property
+    def task(self) -> Literal["classification", "regression"]:
+        return "classification" if self.classes else "regression"
+
+    @property
+    def encoding(self) -> Encoding:
+        return self.raw_encoding or ArrayEncoding(self.x.shape[1:])
+
+    @functools.cached_property
+    def digest(self) -> str:
+        """A SHA-256 of the arrays, which does not depend on how their files were saved."""
+        digest = hashlib.sha256()
+        for array in (self.x, self.y, self.test_x, self.test_y):
+            if array is not None:
+                digest.update(f"{array.dtype}{array.shape}".encode())
+                digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()

@@ -1,0 +1,107 @@
+"""The variational matrix Gaussian with pseudo-data (Louizos and Welling, 2016).
+
+With R inputs (the bias counts) and C outputs, W ~ MN(M, diag(u), diag(v)) is conditioned on P learnt
+pseudo-pairs (Ã [P, R], B̃ [P, C]). The layer computes aW with a = [x, 1]/√R, and Z = Ã/√R.
+"""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax.scipy.linalg import solve_triangular
+
+from bnn_jax.families.interface import Family, add_noise
+from bnn_jax.likelihoods import Weights
+from bnn_jax.model import Layer
+from bnn_jax.priors import Prior
+
+
+class MatrixNormal(NamedTuple):
+    mean: jax.Array  # M [R, C]
+    log_row_deviation: jax.Array  # ½·log u [R]
+    log_column_deviation: jax.Array  # ½·log v [C]
+    pseudo_inputs: jax.Array  # Ã [P, R]
+    pseudo_outputs: jax.Array  # B̃ [P, C]
+
+
+class _Conditioning(NamedTuple):
+    z: jax.Array  # Z [P, R]
+    zu: jax.Array  # ZU [P, R]
+    cholesky: jax.Array  # of Σ = ZUZᵀ + jI
+    jitter: jax.Array  # j
+
+
+def _exact_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    # GPUs round to TF32 by default, which is enough to make Σ indefinite or a variance negative.
+    return jnp.matmul(left, right, precision="highest")
+
+
+def _conditioning(q: MatrixNormal) -> _Conditioning:
+    z = q.pseudo_inputs / math.sqrt(len(q.mean))
+    zu = z * jnp.exp(2 * q.log_row_deviation)[None]
+    gram = _exact_product(zu, z.T)
+    # With less jitter than this, a rank-deficient float32 Gram matrix has no Cholesky factor.
+    jitter = 1e-6 + 1e-5 * jnp.trace(gram) / max(1, len(gram))
+    return _Conditioning(z, zu, jnp.linalg.cholesky(gram + jitter * jnp.eye(len(gram))), jitter)
+
+
+@dataclasses.dataclass(frozen=True)
+class MatrixGaussian(Family):
+    """`pseudo_pairs` is P. Each layer caps it at R/2, because at R the variance would collapse."""
+
+    pseudo_pairs: int = 150
+    has_bias: bool = True
+
+    def for_layer(self, layer: Layer) -> "MatrixGaussian":
+        return dataclasses.replace(self, has_bias=layer.has_bias)
+
+    def init(self, key: jax.Array, weights: Weights) -> MatrixNormal:
+        fan_in, columns = weights["kernel"].shape
+        rows = fan_in + self.has_bias
+        pairs = min(self.pseudo_pairs, rows // 2)
+        mean_key, input_key, output_key = jax.random.split(key, 3)
+        is_bias = jnp.arange(rows) >= fan_in
+        mean = jax.random.normal(mean_key, (rows, columns)) * math.sqrt(4 / (fan_in + columns))
+        return MatrixNormal(
+            mean=mean * ~is_bias[:, None],
+            log_row_deviation=-4 * is_bias.astype(mean.dtype),
+            log_column_deviation=jnp.zeros(columns),
+            pseudo_inputs=jax.random.uniform(input_key, (pairs, rows), minval=-0.01, maxval=0.01),
+            pseudo_outputs=jax.random.uniform(output_key, (pairs, columns), minval=-0.01, maxval=0.01),
+        )
+
+    def sample(self, q: MatrixNormal, key: jax.Array) -> Weights:
+        """Matheron's rule: draw W0 unconditioned, then add UZᵀΣ⁻¹(B̃ − ZW0 − noise)."""
+        z, zu, cholesky, jitter = _conditioning(q)
+        weight_key, pseudo_key = jax.random.split(key)
+        row, column = jnp.exp(q.log_row_deviation)[:, None], jnp.exp(q.log_column_deviation)[None]
+        free = q.mean + row * jax.random.normal(weight_key, q.mean.shape) * column
+        noise = jnp.sqrt(jitter) * jax.random.normal(pseudo_key, q.pseudo_outputs.shape) * column
+        residual = q.pseudo_outputs - _exact_product(z, free) - noise
+        matrix = free + _exact_product(zu.T, jax.scipy.linalg.cho_solve((cholesky, True), residual))
+        matrix /= math.sqrt(len(matrix))
+        return {"kernel": matrix[:-1], "bias": matrix[-1]} if self.has_bias else {"kernel": matrix}
+
+    def sample_outputs(self, q: MatrixNormal, key: jax.Array, inputs: jax.Array) -> jax.Array:
+        z, zu, cholesky, _ = _conditioning(q)
+        a = inputs.reshape(-1, inputs.shape[-1])
+        a = jnp.pad(a, ((0, 0), (0, int(self.has_bias))), constant_values=1) / math.sqrt(len(q.mean))
+        reach = solve_triangular(cholesky, _exact_product(zu, a.T), lower=True)
+        residual = solve_triangular(cholesky, q.pseudo_outputs - z @ q.mean, lower=True)
+        mean = a @ q.mean + reach.T @ residual
+        row_variance = (jnp.square(a) * jnp.exp(2 * q.log_row_deviation)[None]).sum(1) - jnp.square(reach).sum(0)
+        outputs = add_noise(key, mean, jnp.outer(row_variance, jnp.exp(2 * q.log_column_deviation)))
+        return outputs.reshape(*inputs.shape[:-1], -1)
+
+    def kl(self, q: MatrixNormal, key: jax.Array, prior: Prior, layer: Layer) -> jax.Array:
+        """As in the thesis, the KL of MN(M, U, V), which ignores the pseudo-data.
+
+        Dividing the inputs by √R already scales the prior by fan-in, so `prior.fan_in` adds nothing.
+        """
+        rows, columns = q.mean.shape
+        trace = jnp.exp(2 * q.log_row_deviation).sum() * jnp.exp(2 * q.log_column_deviation).sum()
+        log_determinant = 2 * (columns * q.log_row_deviation.sum() + rows * q.log_column_deviation.sum())
+        constant = rows * columns * (2 * math.log(prior.scale) - 1)
+        return ((trace + jnp.square(q.mean).sum()) / prior.scale**2 + constant - log_determinant) / 2
