@@ -1,0 +1,60 @@
+"""The `bnn-jax` command. Each subcommand is a module whose docstring is its help.
+
+A module has `define_flags(flags)` and `main(arguments)`, and is imported only when it is chosen.
+"""
+
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+
+import bnn_jax
+from bnn_jax.errors import UserError, unknown
+
+COMMANDS = {
+    "al": "Run one active-learning experiment, or resume it.",
+    "sweep": "Run a grid of methods, acquisitions and seeds.",
+    "report": "Turn a sweep into figures, tables and a verdict.",
+    "label": "Choose which of your own rows to label next.",
+    "check": "Test your own method against the contract that the built-in ones meet.",
+}
+_USER_MISTAKE, _INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command line, given without the program's name, and returns its exit status."""
+    command, *rest = list(sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("--help", "-h", "help"):
+        listing = "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items())
+        print(f"usage: bnn-jax COMMAND [flags]\n\n{listing}\n\n`bnn-jax COMMAND --help` says more.")
+        return 0
+    if command == "--version":
+        print(f"bnn_jax {bnn_jax.__version__}")
+        return 0
+    try:
+        if command not in COMMANDS:
+            raise unknown("command", command, COMMANDS)
+        return _run(command, rest)
+    except UserError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return _USER_MISTAKE
+    except KeyboardInterrupt:
+        print("\nInterrupted. Finished work is saved: run the same command to go on.", file=sys.stderr)
+        return _INTERRUPTED
+
+
+def _run(command: str, argv: list[str]) -> int:
+    from bnn_jax.cli import arguments, terminal
+
+    module = importlib.import_module(f"bnn_jax.cli.{command}")
+    if {"--help", "-h", "--helpfull"} & set(argv):
+        print(arguments.help_text(module))
+        return 0
+    handler, logger = terminal.WarningHandler(), logging.getLogger("bnn_jax")
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        return module.main(arguments.parse(module, argv)) or 0
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True

@@ -1,0 +1,102 @@
+"""usage: bnn-jax al --config=FILE [--config.KEY=VALUE ...] [--workdir=DIR]
+
+Runs one active-learning experiment: train, evaluate, acquire, and again. Each round is saved as it ends.
+The same command resumes a run, and a larger --config.al.budget extends it.
+
+examples:
+  bnn-jax al --config=configs/digits_bald.py
+  bnn-jax al --config=configs/fmnist_bald.py --config.method=sgld --config.al.budget=500
+"""
+
+import logging
+import math
+import textwrap
+from pathlib import Path
+
+from absl import flags
+
+from bnn_jax.active.loop import Experiment, Record
+from bnn_jax.cli import terminal
+from bnn_jax.cli.arguments import Arguments, define_config_flags
+from bnn_jax.data import loading
+from bnn_jax.runs import compile_cache, config_files, curves, names, run, settings
+
+logger = logging.getLogger(__name__)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_config_flags(values, "The run's folder. By default, one under runs/ that depends on the config.")
+
+
+def more_help() -> str:
+    keys = config_files.flatten(settings.defaults())
+    listings = {
+        "configs": config_files.shipped(),
+        "method": [*names.METHODS, "FILE.py:NAME"],
+        "acquisition": [*names.ACQUISITIONS, "FILE.py:NAME"],
+        "network.name": [*names.NETWORKS, "FILE.py:NAME"],
+        "data.name": [*loading.NAMED, "tfds:NAME", "PATH"],
+        "config keys, with their defaults": [f"{key}={value!r}".replace(" ", "") for key, value in keys.items()],
+    }
+    wrapper = textwrap.TextWrapper(100, "  ", "  ", break_on_hyphens=False)
+    return "".join(f"\n{title}:\n{wrapper.fill('  '.join(items))}\n" for title, items in listings.items())
+
+
+def main(arguments: Arguments) -> None:
+    config = settings.resolve(arguments.config())
+    compile_cache.enable()
+    terminal.say(f"Device: {run.device_name()}")
+    display = _Display()
+    try:
+        stored = run.run(config, arguments.workdir, display)
+    finally:
+        display.close()
+    last = stored.rounds[-1]
+    seconds = sum(sum(record["seconds"].values()) for record in stored.rounds)
+    terminal.say(f"\nFinished with {last['labels']:,} labels after {seconds:,.0f} s of work: {_metrics(last)}")
+    if "validation" in last:
+        terminal.say(f"On {last['validation']['rows']:,} validation rows: {_metrics(last['validation'])}")
+    terminal.say(f"Results are in {stored.path}: rounds.jsonl, curves.png")
+
+
+def _metrics(record: Record) -> str:
+    return "  ".join(f"{name} {record[name]:.4f}" for name in curves.HEADLINES if name in record)
+
+
+class _Display(run.Observer):
+    """A line per round, and a bar that counts training steps, since later rounds take more of them."""
+
+    def __init__(self) -> None:
+        self._bar = terminal.progress_bar(0)
+        self._steps: list[int] = []
+        self._round = 0
+        self._before = 0
+
+    def started(self, path: Path, experiment: Experiment, done: list[Record]) -> None:
+        learner, parts, counts = experiment.learner, experiment.parts, experiment.label_counts
+        self._steps = [learner.epochs(i) * math.ceil(n / learner.training.batch_size) for i, n in enumerate(counts)]
+        self._round = len(done)
+        terminal.say(
+            f"Pool of {len(parts.pool):,} rows, {len(parts.test[1]):,} test rows; "
+            f"from {counts[0]:,} to {counts[-1]:,} labels. Folder: {path}"
+        )
+        if counts[-1] < counts[0] + experiment.schedule.budget:
+            logger.warning("The budget exceeds the pool, so the run stops when every row is labelled.")
+        if done:
+            terminal.say(f"Resuming: {len(done)} of {len(counts)} rounds are already done.")
+        self._bar.reset(total=sum(self._steps[self._round :]))
+
+    def stepped(self, done: int, total: int) -> None:
+        self._bar.set_description_str(f"round {self._round}", refresh=False)
+        self._bar.update(max(0, self._before + self._steps[self._round] * done / total - self._bar.n))
+
+    def finished_round(self, record: Record) -> None:
+        self._before += self._steps[self._round]
+        self._round += 1
+        seconds = sum(record["seconds"].values())
+        terminal.say(f"round {record['round']:3}  labels {record['labels']:6}  {_metrics(record)}  {seconds:6.1f} s")
+        for warning in record["warnings"]:
+            logger.warning(warning)
+
+    def close(self) -> None:
+        self._bar.close()

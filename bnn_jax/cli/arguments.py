@@ -1,0 +1,82 @@
+"""Parsing a command line with absl, `--config.KEY=VALUE` overrides included.
+
+`ml_collections.config_flags` is not used, because it answers a typo with a traceback and reads
+`--config.flag false` as true. Overrides stay text here, and are converted when the config is resolved.
+"""
+
+import dataclasses
+import re
+import types
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from bnn_jax.errors import UserError, unknown
+
+_OVERRIDE = re.compile(r"--?(no)?(config\.[^=]+)(=.*)?", re.DOTALL)
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    flags: flags.FlagValues
+    overrides: dict[str, str]
+    positional: list[str]
+
+    @property
+    def workdir(self) -> Path | None:
+        return Path(self.flags.workdir).expanduser() if self.flags.workdir else None
+
+    def config(self) -> dict[str, Any]:
+        """The file that `--config` names, with the overrides applied; not yet resolved."""
+        from bnn_jax.runs import config_files
+
+        if self.positional:
+            raise UserError(f"Unexpected argument '{self.positional[0]}'. Write flags as --name=value.")
+        if not self.flags.config:
+            raise UserError("Name a config, as in --config=configs/digits_bald.py.")
+        return config_files.override(config_files.read(self.flags.config), self.overrides)
+
+
+def define_config_flags(values: flags.FlagValues, workdir_help: str, default_config: str | None = None) -> None:
+    config_help = "A config file, in the working directory or shipped with the package."
+    flags.DEFINE_string("config", default_config, config_help, flag_values=values)
+    flags.DEFINE_string("workdir", None, workdir_help, flag_values=values)
+
+
+def parse(command: types.ModuleType, argv: list[str]) -> Arguments:
+    values = _flags_of(command)
+    known = list(values)
+    try:
+        argv = values.read_flags_from_files(argv)
+        for index, argument in enumerate(argv):
+            if "config" in known and (match := _OVERRIDE.fullmatch(argument)):
+                negated, name, value = match.groups()
+                if name not in values:
+                    flags.DEFINE_string(name, None, "An override.", flag_values=values)
+                if not value and (negated or index + 1 == len(argv) or argv[index + 1].startswith("--")):
+                    argv[index] = f"--{name}={not negated}"
+        positional = values(["bnn-jax", *argv])[1:]
+    except flags.UnrecognizedFlagError as error:
+        hint = " Config keys are written --config.KEY=VALUE." if "config" in known else ""
+        raise UserError(f"{unknown('flag', f'--{error.flagname}', [f'--{name}' for name in known])}{hint}") from None
+    except flags.Error as error:
+        raise UserError(f"{error}. See --help.") from None
+    overrides = {name.removeprefix("config."): str(values[name].value) for name in values if name not in known}
+    return Arguments(values, overrides, positional)
+
+
+def help_text(command: types.ModuleType) -> str:
+    values = _flags_of(command)
+    lines = [
+        f"  --{name:14}{values[name].help}" + (f" (default: {values[name].default})" if values[name].default else "")
+        for name in values
+    ]
+    more = command.more_help() if hasattr(command, "more_help") else ""
+    return "\n".join([(command.__doc__ or "").strip(), "", "flags:", *lines, more])
+
+
+def _flags_of(command: types.ModuleType) -> flags.FlagValues:
+    values = flags.FlagValues()
+    command.define_flags(values)
+    return values

@@ -1,0 +1,1 @@
+"""From a sweep's folders to statistics, figures, tables and a page."""

@@ -1,0 +1,42 @@
+"""Keeping compiled programs on disk, so that a second run of a config starts at once."""
+
+import contextlib
+import glob
+import os
+import re
+import warnings
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from bnn_jax.files import cache_folder
+
+_UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(.+?)'")
+
+
+def enable() -> None:
+    """Turns JAX's cache on for this process, unless the user has already pointed it somewhere."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        folder = cache_folder() / "compiled"
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+        if not os.access(folder, os.W_OK):
+            return
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+    warnings.filterwarnings("ignore", "Error writing persistent compilation cache")
+    warnings.filterwarnings("always", _UNREADABLE.pattern)
+    show = warnings.showwarning
+
+    def mend_or_show(message: Any, *arguments: Any, **options: Any) -> None:
+        # JAX does not write entries atomically, and never replaces one that a kill has cut short. It warns
+        # and compiles anew; deleting the entry now lets it store the new program.
+        if not (unreadable := _UNREADABLE.search(str(message))):
+            return show(message, *arguments, **options)
+        cache = Path(jax.config.jax_compilation_cache_dir)  # type: ignore[attr-defined]
+        for entry in cache.glob(f"{glob.escape(unreadable[1])}-*"):
+            with contextlib.suppress(OSError):
+                entry.unlink()
+
+    warnings.showwarning = mend_or_show

@@ -1,0 +1,94 @@
+"""The run folder: `config.json` and `rounds.jsonl`. docs/runs.md describes the format."""
+
+import contextlib
+import dataclasses
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from bnn_jax import files
+from bnn_jax.errors import UserError
+
+FORMAT = 1
+HEADER = "config.json"
+ROUNDS = "rounds.jsonl"
+
+
+@dataclasses.dataclass(frozen=True)
+class StoredRun:
+    path: Path
+    header: dict[str, Any]
+    rounds: list[dict[str, Any]]
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return self.header["config"]
+
+
+def read(path: Path) -> StoredRun:
+    """The run in `path`, or a `UserError` that says how it is damaged."""
+    if not (path / HEADER).is_file():
+        raise UserError(f"{path} is not a run folder: it has no {HEADER}.")
+    header = _parse(path / HEADER, _text(path / HEADER), ("format", "config", "data_hash"))
+    if header["format"] != FORMAT:
+        raise UserError(f"{path} has format {header['format']}, and this bnn_jax reads {FORMAT}. Upgrade bnn_jax.")
+    lines = _text(path / ROUNDS).splitlines() if (path / ROUNDS).exists() else []
+    rounds = [_parse(path / ROUNDS, line, ("round", "labels", "added", "nll")) for line in lines if line.strip()]
+    labels = 0
+    for index, record in enumerate(rounds):
+        labels += len(record["added"]) if isinstance(record["added"], list) else 0
+        if (record["round"], record["labels"]) != (index, labels):
+            raise _damaged(path / ROUNDS, f"line {index + 1} does not follow from those before it")
+    return StoredRun(path, header, rounds)
+
+
+def write_header(path: Path, header: dict[str, Any]) -> None:
+    files.write_text(path / HEADER, json.dumps({"format": FORMAT} | header, indent=2) + "\n")
+
+
+def write_rounds(path: Path, rounds: Sequence[dict[str, Any]]) -> None:
+    """Rewrites the whole file, which is small, so that it never ends in half a line."""
+    files.write_text(path / ROUNDS, "".join(json.dumps(record, allow_nan=False) + "\n" for record in rounds))
+
+
+@contextlib.contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Creates the folder and holds it. The system drops the lock when a process dies, however it dies."""
+    lock = filelock.FileLock(path / ".lock", blocking=False)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except filelock.Timeout:
+        raise UserError(f"{path} is in use by another process. Wait for it, or choose another --workdir.") from None
+    except OSError as error:
+        raise UserError(f"Cannot use {path} as a folder: {error.strerror}. Choose another --workdir.") from None
+    try:
+        for draft in path.glob(".*.tmp"):  # left by a kill in the middle of a write
+            draft.unlink()
+        yield
+    finally:
+        lock.release()
+
+
+def _text(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except (OSError, UnicodeDecodeError) as error:
+        raise _damaged(file, str(error)) from None
+
+
+def _parse(file: Path, text: str, required: Sequence[str]) -> dict[str, Any]:
+    try:
+        record = json.loads(text)
+    except ValueError:
+        raise _damaged(file, "it is not valid JSON") from None
+    if missing := [key for key in required if not isinstance(record, dict) or key not in record]:
+        raise _damaged(file, f"it lacks '{missing[0]}'")
+    return record
+
+
+def _damaged(file: Path, how: str) -> UserError:
+    return UserError(f"{file} is damaged, or was not written by bnn_jax: {how}. Restore it, or use another folder.")

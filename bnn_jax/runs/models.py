@@ -1,0 +1,80 @@
+"""Building the model that a config describes, for inputs of a given shape."""
+
+from collections.abc import Callable
+
+import flax.linen as nn
+import jax
+
+from bnn_jax.errors import UserError
+from bnn_jax.likelihoods import Categorical, Gaussian, Likelihood
+from bnn_jax.model import Model
+from bnn_jax.networks import CNN, MLP
+from bnn_jax.runs import names, own_code, settings
+from bnn_jax.runs.settings import Config, NetworkSettings
+
+OwnNetwork = nn.Module | Callable[..., nn.Module]
+
+_SMALLEST_IMAGE_SIDE = 8  # three 2×2 pools
+
+
+def build_model(
+    config: Config, input_shape: tuple[int, ...], num_classes: int, network: OwnNetwork | None = None
+) -> Model:
+    """`num_classes` is 0 for regression. A `network` stands in for `network.name`."""
+    chosen: NetworkSettings = settings.group(config, "network")
+    noise = settings.group(config, "likelihood").noise
+    likelihood: Likelihood = Categorical(num_classes) if num_classes else Gaussian(noise)
+    if network is None and not own_code.is_reference(chosen.name):
+        network, patterns = _built_in(chosen, input_shape, likelihood.width)
+    else:
+        network, patterns = (
+            _own(own_code.load(chosen.name) if network is None else network, likelihood.width),
+            ("*",),
+        )
+    model = Model(network, likelihood, input_shape, settings.group(config, "prior"), chosen.random_layers or patterns)
+    _try_out(model)
+    return model
+
+
+def _built_in(chosen: NetworkSettings, input_shape: tuple[int, ...], width: int) -> tuple[nn.Module, tuple[str, ...]]:
+    depth = names.NETWORKS[chosen.name]
+    if depth is None:
+        return MLP(width, chosen.hidden), ("*",)
+    is_image = len(input_shape) == 3 and min(input_shape[:2]) >= _SMALLEST_IMAGE_SIDE
+    network: CNN | MLP = CNN(width, chosen.cnn_hidden) if is_image else MLP(width, chosen.hidden)
+    dense = (*(f"dense_{index}" for index in range(len(network.hidden))), "output")
+    return network, dense[-depth:]
+
+
+def _own(network: OwnNetwork, width: int) -> nn.Module:
+    try:
+        module = network if isinstance(network, nn.Module) else network(num_outputs=width)
+        hash(module)
+    except TypeError as error:
+        raise UserError(
+            f"A network is made as NAME(num_outputs={width}), and its fields must be hashable (tuples, not "
+            f"lists). That failed: {error}"
+        ) from error
+    if not isinstance(module, nn.Module):
+        raise UserError(f"A network must be a flax.linen.Module, not {type(module).__name__}.")
+    return module
+
+
+def _try_out(model: Model) -> None:
+    """Traces the model once, so that a network that does not suit the data is refused before any work."""
+
+    def forward() -> jax.Array:
+        params, stats = model.init(jax.random.key(0))
+        return model.train_apply(params | stats, jax.numpy.zeros((2, *model.input_shape)))[0]
+
+    try:
+        shape = jax.eval_shape(forward).shape
+    except Exception as error:
+        raise UserError(
+            f"The network fails on rows of shape {model.input_shape}: {type(error).__name__}: "
+            f"{str(error).splitlines()[0]} It must be deterministic: dropout is a method here, not a layer."
+        ) from error
+    expected = (2, model.likelihood.width if model.likelihood.task == "classification" else 2)
+    if shape != expected:
+        raise UserError(f"The network must give {model.likelihood.width} numbers per row: use its num_outputs.")
+    _ = model.random  # refuses a pattern that matches nothing

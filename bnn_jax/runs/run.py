@@ -1,0 +1,140 @@
+"""Running a config into a folder, or resuming it there."""
+
+import importlib.metadata
+import logging
+import platform
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+
+import bnn_jax
+from bnn_jax.active import loop
+from bnn_jax.active.loop import Experiment, Record
+from bnn_jax.data import loading
+from bnn_jax.data.dataset import Dataset
+from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.runs import curves, folder, identity, saved_posterior, settings
+from bnn_jax.runs.build import build
+from bnn_jax.runs.folder import StoredRun
+from bnn_jax.runs.settings import Config
+
+logger = logging.getLogger(__name__)
+
+
+class Observer:
+    """Told how a run is going. This one does nothing."""
+
+    def started(self, path: Path, experiment: Experiment, done: list[Record]) -> None:
+        """`done` are the rounds that the folder already holds."""
+
+    def stepped(self, done: int, total: int) -> None:
+        """Training steps of the fit under way."""
+
+    def finished_round(self, record: Record) -> None:
+        """The round has been saved."""
+
+
+def device_name() -> str:
+    devices = jax.local_devices()
+    return f"{len(devices)} × {devices[0].device_kind}" if len(devices) > 1 else devices[0].device_kind
+
+
+def run(
+    config: Mapping[str, Any],
+    workdir: Path | None = None,
+    observer: Observer | None = None,
+    plot: bool = True,
+) -> StoredRun:
+    """Runs whatever rounds of `config` the folder lacks. Nothing is written until every check has passed."""
+    config, observer = settings.resolve(config), observer or Observer()
+    code = identity.code_hashes(config)
+    if workdir:
+        _stored(workdir, config, code)  # a mismatch is worth knowing before the data load
+    data = loading.load(settings.group(config, "data"))
+    for note in data.notes:
+        logger.warning(note)
+    path = workdir or Path("runs", identity.folder_name(config, data.digest))
+    experiment = build(config, data, path)
+
+    with folder.locked(path):
+        stored = _stored(path, config, code)
+        if stored and stored.header["data_hash"] != data.digest:
+            raise UserError(f"{path} was run on other data than {data.name} now holds. Choose another --workdir.")
+        if stored and stored.rounds and stored.rounds[-1]["labels"] > experiment.label_counts[-1]:
+            logger.warning("%s already goes beyond this budget, and is left as it is.", path)
+            return stored
+        header = _header(config, code, data, experiment)
+        if stored and any(stored.header.get(key) != header[key] for key in ("versions", "device")):
+            logger.warning("This run began on another device or library version, so last digits may differ.")
+        folder.write_header(
+            path, header | {key: stored.header[key] for key in ("versions", "device")} if stored else header
+        )
+        records = _continue(path, config, data, experiment, stored.rounds if stored else [], observer)
+        if plot:
+            curves.draw(records, f"{data.name}: {config['method']}, {config['acquisition']}", path / "curves.png")
+        return folder.read(path)
+
+
+def _continue(
+    path: Path,
+    config: Config,
+    data: Dataset,
+    experiment: Experiment,
+    history: list[Record],
+    observer: Observer,
+) -> list[Record]:
+    last = len(experiment.label_counts) - 1
+    records = experiment.reusable(history)
+    # A posterior that was saved once is kept in step with the run's last round.
+    saving = config["save_posterior"] or (path / saved_posterior.FILE).exists()
+    if saving and saved_posterior.saved_labels(path) != experiment.label_counts[-1]:
+        del records[last:]
+    observer.started(path, experiment, list(records))
+    try:
+        for record, posterior in loop.rounds(experiment, list(records), observer.stepped):
+            records.append(record)
+            folder.write_rounds(path, records)
+            if saving and record["round"] == last:
+                saved_posterior.save(path, posterior, config, data, record["labels"])
+            del posterior
+            observer.finished_round(record)
+    except DivergedError as error:
+        raise DivergedError(f"{error} {advice_on_divergence(config)}") from None
+    return records
+
+
+def advice_on_divergence(config: Config) -> str:
+    rates = [(name, own["learning_rate"]) for name, own in config["methods"].items() if "learning_rate" in own]
+    setting = " or ".join(f"methods.{name}.learning_rate (now {rate})" for name, rate in rates)
+    return f"Lower {setting or 'the step size'}, and check the inputs for extreme values."
+
+
+def _stored(path: Path, config: Config, code: dict[str, str]) -> StoredRun | None:
+    """The run that `path` holds, if it has begun. It must be the run of this config."""
+    if not (path / folder.HEADER).exists() and not (path / folder.ROUNDS).exists():
+        return None
+    stored = folder.read(path)
+    theirs = identity.identity(stored.config, stored.header.get("code", {}))
+    changed = identity.differences(theirs, identity.identity(config, code))
+    # With no round recorded, as after a fit that diverged at once, there is nothing to protect.
+    if changed and stored.rounds:
+        listing = "\n".join(f"  {key}: {old!r} there, {new!r} here" for key, (old, new) in list(changed.items())[:8])
+        raise UserError(f"{path} holds a run with another config:\n{listing}\nChoose another --workdir.")
+    return stored if stored.rounds else None
+
+
+def _header(config: Config, code: dict[str, str], data: Dataset, experiment: Experiment) -> dict[str, Any]:
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")}
+    return {
+        "config": config,
+        "code": code,
+        "data_hash": data.digest,
+        "task": data.task,
+        "classes": list(data.classes),
+        "label_counts": experiment.label_counts,
+        "rows": {"pool": len(experiment.parts.pool), "test": len(experiment.parts.test[1])},
+        "device": device_name(),
+        "versions": {"bnn_jax": bnn_jax.__version__, "python": platform.python_version()} | versions,
+    }

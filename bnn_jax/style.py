@@ -1,0 +1,44 @@
+"""The look that all figures share. They are drawn without pyplot, so they need no screen."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
+
+from bnn_jax import files
+
+# Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#7F7F7F")
+
+_RC: Any = {
+    "font.size": 10,
+    "axes.titlesize": 10,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#E6E6E6",
+    "legend.frameon": False,
+    "pdf.fonttype": 42,
+    "text.parse_math": False,  # a name with dollar signs stays text
+    "axes.prop_cycle": cycler(color=COLOURS),
+}
+
+
+def styled() -> Any:
+    """A context, or decorator, in which to build and save a figure."""
+    return matplotlib.rc_context(_RC)
+
+
+def panels(rows: int, columns: int, size: tuple[float, float] = (3.6, 3.0), **options: Any) -> tuple[Figure, Any]:
+    """A figure and its [rows, columns] axes, each of `size` inches."""
+    figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+
+
+def save(figure: Figure, path: Path, dpi: int = 130) -> None:
+    """Writes the figure atomically, in the format of the path's suffix."""
+    with files.replacing(path) as file:
+        figure.savefig(file, format=path.suffix[1:], dpi=dpi)
