@@ -48,7 +48,7 @@ class Posterior(struct.PyTreeNode):
 
     def predict(self, x: ArrayLike) -> jax.Array:
         """Outputs [T, N, D] for `x` [N, ...]: logits, or the mean and log deviation of the target."""
-        return jnp.asarray(self.map_rows(_rows_first, x).swapaxes(0, 1))
+        return jnp.asarray(self.map_rows(outputs_by_row, x).swapaxes(0, 1))
 
     def features(self, x: ArrayLike) -> jax.Array:
         """The last layer's input [N, F] for `x` [N, ...], averaged over draws."""
@@ -124,7 +124,8 @@ def _take(draws: Weights, indices: jax.Array) -> Weights:
     return {name: value[indices] for name, value in draws.items()}
 
 
-def _rows_first(posterior: Posterior, x: jax.Array) -> jax.Array:
+def outputs_by_row(posterior: Posterior, x: jax.Array) -> jax.Array:
+    """The `map_rows` kernel that gives every draw's outputs, as [N, T, D]."""
     return posterior.block_outputs(x).swapaxes(0, 1)
 
 

@@ -5,18 +5,32 @@
 its own row's score and no other, and selectors rank that row last. `as_logits` is what checks an array.
 """
 
+from bnn_jax.acquisition.confidence import margin, mean_std, variation_ratio
 from bnn_jax.acquisition.conversion import as_logits
+from bnn_jax.acquisition.diversity import badge, coreset
 from bnn_jax.acquisition.information import bald, entropy, entropy_split
-from bnn_jax.acquisition.selectors import top_k
+from bnn_jax.acquisition.joint import batch_bald, batch_bald_gains
+from bnn_jax.acquisition.predictive import epig
+from bnn_jax.acquisition.selectors import power_bald, power_sample, top_k
 from bnn_jax.acquisition.variance import epistemic_variance, regression_split, variance_split
 
 __all__ = [
     "as_logits",
+    "badge",
     "bald",
+    "batch_bald",
+    "batch_bald_gains",
+    "coreset",
     "entropy",
     "entropy_split",
+    "epig",
     "epistemic_variance",
+    "margin",
+    "mean_std",
+    "power_bald",
+    "power_sample",
     "regression_split",
     "top_k",
     "variance_split",
+    "variation_ratio",
 ]

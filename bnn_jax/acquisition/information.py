@@ -20,17 +20,29 @@ def entropy(logits: jax.Array) -> jax.Array:
     return in_slices(lambda part: entropy_of(log_predictive(part)), logits)
 
 
+def divergence_terms(excess: jax.Array, reference: jax.Array) -> jax.Array:
+    """The terms that sum to KL(reference + excess ‖ reference), for distributions of any shape.
+
+    Each is reference·f(u), with u = excess/reference and f(u) = (1 + u)·log(1 + u) − u. None is negative,
+    so none cancels another, and a series keeps small ones accurate.
+    """
+    u = excess / jnp.where(reference > 0, reference, 1)
+    direct = (1 + u) * jnp.log(jnp.maximum(1 + u, 1e-30)) - u
+    series = u**2 * (1 / 2 - u * (1 / 6 - u * (1 / 12 - u * (1 / 20 - u / 30))))
+    return reference * jnp.where(jnp.abs(u) < 0.15, series, direct)
+
+
+def mean_over_draws(p: jax.Array) -> jax.Array:
+    """The mean [1, ...] of `p` [T, ...]. Averaging offsets from the first draw makes it exact for equal draws."""
+    return p[:1] + (p - p[:1]).mean(0, keepdims=True)
+
+
 def _mean_divergence(logits: jax.Array) -> jax.Array:
     # Rows go last, because the vector units cannot be filled along a handful of classes.
     logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32)).transpose(0, 2, 1)
     p = jax.nn.softmax(logits, axis=1)
-    # Averaging offsets from the first draw makes the mean of identical draws exact.
-    mean = p[:1] + (p - p[:1]).mean(0, keepdims=True)
-    change = (p - mean) / jnp.where(mean > 0, mean, 1)
-    # KL(p ‖ mean) = Σ mean·f(change), with f(u) = (1 + u)·log(1 + u) − u ≥ 0: no term cancels another.
-    direct = (1 + change) * jnp.log(jnp.maximum(1 + change, 1e-30)) - change
-    series = change**2 * (1 / 2 - change * (1 / 6 - change * (1 / 12 - change * (1 / 20 - change / 30))))
-    return (mean[0] * jnp.where(jnp.abs(change) < 0.15, series, direct).mean(0)).sum(0)
+    mean = mean_over_draws(p)
+    return divergence_terms(p - mean, mean).mean(0).sum(0)
 
 
 @jax.jit

@@ -8,10 +8,13 @@ import jax.numpy as jnp
 _ELEMENTS_PER_SLICE = 2**17
 
 
-def in_slices(kernel: Callable[[jax.Array], jax.Array], logits: jax.Array) -> jax.Array:
-    """`kernel(logits)` for a kernel from [T, N, C] to [N] that treats each row alone."""
+def in_slices(kernel: Callable[[jax.Array], jax.Array], logits: jax.Array, partners: int = 0) -> jax.Array:
+    """`kernel(logits)` for a kernel from [T, N, C] to [N] that treats each row alone.
+
+    `partners` is how many numbers the kernel makes for each class of each row, if that is more than T.
+    """
     draws, rows, classes = logits.shape
-    width = max(8, _ELEMENTS_PER_SLICE // (draws * classes))
+    width = max(8, _ELEMENTS_PER_SLICE // (max(draws, partners) * classes))
     if rows <= width:
         return kernel(logits)
     # The last slice steps back to fit, and so repeats a few rows rather than padding the array.

@@ -43,7 +43,7 @@ class ScoreBlock:
         return jnp.stack(scores, axis=1)
 
 
-def score_rows(score: Score, posterior: Posterior, pool: Pool, rows: np.ndarray, *extra: jax.Array) -> np.ndarray:
+def score_rows(score: Score, posterior: Posterior, pool: Pool, rows: np.ndarray, *extra: np.ndarray) -> np.ndarray:
     """The scores [len(rows), 1 or 3] that `choose` takes."""
     block = ScoreBlock(score, halves=posterior.num_draws >= FEWEST_DRAWS_TO_HALVE)
     return pool.map(posterior, block, rows, extra=extra)

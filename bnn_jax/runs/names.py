@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bnn_jax import acquisition
+from bnn_jax.active.batches import BADGE, EPIG, BatchBALD, Coreset, PowerBALD
 from bnn_jax.active.ranking import TopScores
 from bnn_jax.active.unscored import Random
 from bnn_jax.methods import MAP, Ensemble, sgmcmc, variational
@@ -26,6 +27,14 @@ ACQUISITIONS: dict[str, Maker] = {
     "random": Random,
     "entropy": lambda: TopScores(acquisition.entropy, needs_draws=False),
     "bald": lambda: TopScores(acquisition.bald),
+    "batch_bald": BatchBALD,
+    "power_bald": PowerBALD,
+    "epig": EPIG,
+    "margin": lambda: TopScores(acquisition.margin, needs_draws=False),
+    "variation_ratio": lambda: TopScores(acquisition.variation_ratio, needs_draws=False),
+    "mean_std": lambda: TopScores(acquisition.mean_std),
+    "coreset": Coreset,
+    "badge": BADGE,
     "epistemic_variance": lambda: TopScores(acquisition.epistemic_variance, tasks=("regression",)),
 }
 
