@@ -1,0 +1,58 @@
+"""Reading IDX, the format of MNIST and Fashion-MNIST: a header of sizes, then one byte a value."""
+
+import gzip
+import hashlib
+import math
+import struct
+import zlib
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from bnn_jax.errors import UserError
+
+MOST_BYTES = 2**30
+_MEND = "Replace it, or delete it and its companions to have them downloaded."
+
+
+def read(path: Path, axes: int) -> tuple[np.ndarray, str]:
+    """The uint8 array, which must have this many `axes`, and a SHA-256 of the file's uncompressed bytes.
+
+    The contents decide whether it is gzipped, since browsers unpack a download and keep its name.
+    """
+    try:
+        with path.open("rb") as file:
+            zipped = file.read(2) == b"\x1f\x8b"
+            file.seek(0)
+            return _parse(gzip.GzipFile(fileobj=file) if zipped else file, path, axes)  # type: ignore[arg-type]
+    except EOFError:
+        raise UserError(f"{path} is truncated. {_MEND}") from None
+    except (gzip.BadGzipFile, zlib.error) as error:
+        raise UserError(f"{path} is corrupt ({error}). {_MEND}") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror or error}. {_MEND}") from None
+
+
+def _parse(file: IO[bytes], path: Path, axes: int) -> tuple[np.ndarray, str]:
+    header = file.read(4 + 4 * axes)
+    if not header:
+        raise UserError(f"{path} is empty. {_MEND}")
+    if header[:3] != b"\0\0\x08":
+        guess = " It looks like a web page." if header.lstrip().startswith(b"<") else ""
+        raise UserError(f"{path} is not IDX data of unsigned bytes.{guess} {_MEND}")
+    if len(header) < 4 + 4 * axes:
+        raise EOFError
+    if header[3] != axes:
+        raise UserError(f"{path} has {header[3]} axes, not {axes}. Have images and labels swapped names? {_MEND}")
+    shape = struct.unpack(f">{axes}I", header[4:])
+    if not 0 < (size := math.prod(shape)) <= MOST_BYTES:
+        raise UserError(f"{path} claims a shape of {shape}, and a file may hold 1 byte to 1 GiB. {_MEND}")
+    values = file.read(size + 1)  # asking for one more reaches gzip's checksum, or shows a surplus
+    if len(values) < size:
+        raise EOFError
+    if len(values) > size:
+        raise UserError(f"{path} is corrupt: it is longer than its header says. {_MEND}")
+    digest = hashlib.sha256(header)
+    digest.update(values)
+    return np.frombuffer(values, np.uint8).reshape(shape), digest.hexdigest()
