@@ -1,0 +1,101 @@
+"""Tuning: the same number of trials for every method, judged on validation rows alone."""
+
+import dataclasses
+import itertools
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from bnn_jax.errors import UserError
+from bnn_jax.runs import folder, settings
+from bnn_jax.runs.build import build_split
+from bnn_jax.runs.config_files import flatten, override
+from bnn_jax.runs.settings import Config
+from bnn_jax.runs.sweep import plan
+from bnn_jax.runs.sweep.arms import Arm, with_validation
+from bnn_jax.runs.sweep.survey import Survey
+
+_FACTORS = (1, 3, 1 / 3, 10, 1 / 10, 30, 1 / 30, 100, 1 / 100)
+MOST_TRIALS = len(_FACTORS)
+_STEP_SIZES = (".learning_rate", ".step_size")
+# Beside the step size. The KL weight and the temperature are left alone: they would change the objective.
+_ALTERNATIVES: dict[str, tuple[Any, ...]] = {
+    "methods.mc_dropout.rate": (0.5, 0.1),
+    "methods.bbb.rho_init": (-5.0, -3.0),
+    "methods.bbb_local.rho_init": (-5.0, -3.0),
+    "methods.low_rank.rho_init": (-5.0, -3.0),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Trial:
+    overrides: dict[str, Any]
+    arm: Arm
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """A trial's mean validation NLL over seeds, which is infinite unless all finished, and what it rests on."""
+
+    nll: float
+    labels: int = 0
+    validation_rows: int = 0
+
+
+def search_space(config: Config, trials: int) -> list[dict[str, Any]]:
+    """The overrides of each trial: the config's own values first, then ever further from them."""
+    flat = flatten(config["methods"], "methods.")
+    axes = {key: [*dict.fromkeys([flat[key], *values])] for key, values in _ALTERNATIVES.items() if key in flat}
+    reals = [key for key, value in flat.items() if isinstance(value, float) and value > 0]
+    for key in ([key for key in reals if key.endswith(_STEP_SIZES)] or reals)[:1]:
+        scaled = [flat[key], *(float(f"{flat[key] * factor:.3g}") for factor in _FACTORS[1:])]
+        axes[key] = [value for value in scaled if _is_allowed(override(config, {key: value}))]
+    places = sorted(itertools.product(*(range(len(values)) for values in axes.values())), key=sum)
+    return [{key: axes[key][i] for key, i in zip(axes, place, strict=True)} for place in places[:trials]]
+
+
+def _is_allowed(config: Config) -> bool:
+    try:
+        settings.resolve(config)
+    except UserError:
+        return False
+    return True
+
+
+def trials_of(arms: Sequence[Arm], trials: int, labels: int | None) -> dict[str, list[Trial]]:
+    """The trials of each learner among `arms`. One is a single fit on `labels` random rows."""
+    found = {}
+    for arm in arms:
+        schedule = arm.config["al"]
+        count = labels or schedule["initial"] + schedule["budget"] // 2
+        passive = {"al.initial": count, "al.budget": 0, "al.replay": "", "acquisition": "random", "acquisitions": {}}
+        config = with_validation(override(arm.config, passive | {"save_posterior": False}))
+        if (learner := Arm(config, arm.changes).label) not in found:
+            found[learner] = [
+                Trial(changes, Arm(settings.resolve(override(config, changes)), {**arm.changes, **changes}))
+                for changes in search_space(config, trials)
+            ]
+    return found
+
+
+def check_validation_rows(config: Config, survey: Survey) -> None:
+    if build_split(config, survey.data(config)).validation is None:
+        raise UserError(
+            "Tuning needs validation rows, and the pool and the test rows leave none. Lower data.pool_size, or set "
+            "data.pool_size=0 and a data.validation_size; use the same for the sweep that follows."
+        )
+
+
+def score(trial: Trial, seeds: Sequence[int], survey: Survey) -> Score:
+    """Reads nothing but `labels` and `validation` from a round, so no test result can sway the choice."""
+    jobs = [plan.job_of(trial.arm, seed, survey.path) for seed in seeds]
+    if not all(map(survey.finished, jobs)):
+        return Score(math.inf)
+    rounds = [folder.read(job.path).rounds[0] for job in jobs]
+    nll = statistics.fmean(record["validation"]["nll"] for record in rounds)
+    return Score(nll, rounds[0]["labels"], rounds[0]["validation"]["rows"])
+
+
+def as_flags(overrides: Mapping[str, Any]) -> str:
+    return " ".join(f"--config.{key}={value}" for key, value in overrides.items())
