@@ -39,7 +39,7 @@ def load(settings: DataSettings) -> Dataset:
         except UserError:
             raise
         except Exception as error:  # a builder is anyone's code, and raises what it likes
-            cause = str(error).strip().partition("\n")[0][:300].rstrip(".")
+            cause = str(error).strip().partition("\n")[0][:300].rstrip(".:")
             fix = (
                 "Install what its builder needs, which is usually TensorFlow: pip install 'bnn_jax[tfds]'."
                 if isinstance(error, ImportError)
