@@ -7,7 +7,7 @@ from bnn_jax import acquisition
 from bnn_jax.active.batches import BADGE, EPIG, BatchBALD, Coreset, PowerBALD
 from bnn_jax.active.ranking import TopScores
 from bnn_jax.active.unscored import Random
-from bnn_jax.methods import MAP, Ensemble, sgmcmc, variational
+from bnn_jax.methods import HMC, IVON, MAP, SWAG, Ensemble, Laplace, sghmc, sgmcmc, variational
 
 Maker = Callable[..., Any]
 
@@ -20,7 +20,12 @@ METHODS: dict[str, Maker] = {
     "vmg": variational.vmg,
     "sgld": sgmcmc.sgld,
     "psgld": sgmcmc.psgld,
+    "sghmc": sghmc.sghmc,
     "ensemble": Ensemble,
+    "laplace": Laplace,
+    "swag": SWAG,
+    "ivon": IVON,
+    "hmc": HMC,
 }
 
 ACQUISITIONS: dict[str, Maker] = {

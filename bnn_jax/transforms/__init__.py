@@ -1,9 +1,11 @@
-"""Samplers as optax gradient transformations.
+"""Samplers, and IVON, as optax gradient transformations.
 
 Each takes the gradient of the *mean* loss, that is mean NLL − log prior / N, and needs no other
 transformation after it.
 """
 
+from bnn_jax.transforms.hamiltonian import sghmc
 from bnn_jax.transforms.langevin import psgld, sgld
+from bnn_jax.transforms.online_newton import ivon
 
-__all__ = ["psgld", "sgld"]
+__all__ = ["ivon", "psgld", "sghmc", "sgld"]

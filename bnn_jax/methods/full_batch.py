@@ -1,0 +1,77 @@
+"""The log posterior of all the labelled rows, as one compiled program whatever their number."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from jax.flatten_util import ravel_pytree
+
+from bnn_jax.data.scaling import Scaling
+from bnn_jax.likelihoods import Weights
+from bnn_jax.methods import taps
+from bnn_jax.methods.interface import Problem
+from bnn_jax.model import Model
+
+_BLOCK = 64
+_LEAST_BLOCKS = 64
+
+
+class FullBatch(struct.PyTreeNode):
+    """The rows, padded to K blocks of B. Only the first `blocks` are visited, so spare ones cost no time.
+
+    K is fixed up to 4,096 labels. Beyond that it doubles as needed, and each doubling compiles again.
+    """
+
+    model: Model = struct.field(pytree_node=False)
+    fixed: Weights  # the weights and statistics that are not sampled
+    x: jax.Array  # [K, B, ...], scaled
+    features: jax.Array  # [K, B, ...], the first random layer's input
+    y: jax.Array  # [K, B]
+    real: jax.Array  # [K, B], false for padding
+    blocks: int
+
+    @classmethod
+    def of(cls, problem: Problem, fixed: Weights, start: Weights) -> "FullBatch":
+        """`start` is any value of the sampled weights."""
+        model, rows = problem.model, len(problem.x)
+        blocks = math.ceil(rows / _BLOCK)
+        capacity = max(_LEAST_BLOCKS, 1 << (blocks - 1).bit_length())
+        position = np.arange(capacity * _BLOCK).reshape(capacity, _BLOCK)
+        used = [_prepare(model, fixed | start, problem.scaling, problem.x[block % rows]) for block in position[:blocks]]
+        x, features = (np.stack(parts)[np.arange(capacity) % blocks] for parts in zip(*used, strict=True))
+        y = problem.scaling.targets(problem.y)[position % rows]
+        return cls(model, *jax.device_put((fixed, x, features, y, position < rows)), blocks)
+
+    def log_density(self, sampled: Weights) -> jax.Array:
+        """Σ log-likelihood + log prior, which is −N times every other method's objective."""
+        still = jax.lax.stop_gradient(sampled)
+
+        def add_block(index: jax.Array, total: tuple[jax.Array, Weights]) -> tuple[jax.Array, Weights]:
+            return jax.tree.map(jnp.add, total, jax.value_and_grad(self._log_likelihood)(still, index))
+
+        zero = jnp.zeros(()), jax.tree.map(jnp.zeros_like, still)
+        value, gradient = jax.lax.fori_loop(0, self.blocks, add_block, zero)
+        # A loop of traced length has no reverse mode, so the gradient is attached by a term whose value is zero.
+        slope = ravel_pytree(gradient)[0] @ (ravel_pytree(sampled)[0] - ravel_pytree(still)[0])
+        return value + slope + self.model.log_prior(sampled)
+
+    def _log_likelihood(self, sampled: Weights, index: jax.Array) -> jax.Array:
+        # With the stored features in its place, a deterministic trunk is dead code and is never run.
+        stored = [self.features[index]]
+        outputs = taps.apply_tapped(
+            self.model,
+            self.fixed | sampled,
+            self.x[index],
+            [self.model.random[0].name],
+            lambda name, layer, inputs: layer(stored.pop() if stored else inputs),
+        )
+        return jnp.where(self.real[index], self.model.likelihood.log_prob(outputs, self.y[index]), 0).sum()
+
+
+@functools.partial(jax.jit, static_argnames="model")
+def _prepare(model: Model, weights: Weights, scaling: Scaling, x: jax.Array) -> tuple[jax.Array, jax.Array]:
+    x, name = scaling.inputs(x), model.random[0].name
+    return x, taps.layer_inputs(model, weights, x, [name])[name][0]

@@ -1,0 +1,138 @@
+"""The yardstick: full-batch NUTS (Hoffman and Gelman, 2014) from blackjax, at temperature 1."""
+
+import dataclasses
+import functools
+import importlib.util
+import math
+from typing import Annotated, Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.flatten_util import ravel_pytree
+
+from bnn_jax import keys
+from bnn_jax.errors import UserError
+from bnn_jax.likelihoods import Weights
+from bnn_jax.methods import convergence
+from bnn_jax.methods.full_batch import FullBatch
+from bnn_jax.methods.interface import Fit, Problem, Procedure
+from bnn_jax.methods.point import MAP
+from bnn_jax.model import Model
+from bnn_jax.posterior import Posterior
+from bnn_jax.ranges import Count, PositiveInt, Range
+
+_FIRST_STEP_SIZE = 0.02
+_FEWEST_SAMPLES = 8  # the diagnostics split each chain in two, and need a few in each half
+
+
+class Chain(NamedTuple):
+    position: Weights
+    tuning: Any  # the dual averaging of the step size
+
+
+@dataclasses.dataclass(frozen=True)
+class HMC(Procedure):
+    """Samples the random layers in several chains. Any others are fitted by MAP first and then held still.
+
+    Attributes:
+      transitions: Per chain; 0 means as many as the problem has epochs. The first third tunes the step size.
+      max_doublings: A transition takes at most 2 to this power of gradients.
+      max_weights: Models with more weights to sample are refused.
+    """
+
+    chains: Annotated[int, Range(2, 1_000)] = 4
+    transitions: Count = 0
+    max_doublings: Annotated[int, Range(1, 15)] = 8
+    target_acceptance: Annotated[float, Range(0, 1, open_low=True, open_high=True)] = 0.8
+    max_weights: PositiveInt = 20_000
+    exact = True
+
+    def check(self, model: Model) -> None:
+        if importlib.util.find_spec("blackjax") is None:
+            raise UserError("The method hmc needs blackjax. Install it with: pip install 'bnn_jax[hmc]'")
+        params, _ = jax.eval_shape(lambda: model.init(jax.random.key(0)))
+        if (size := sum(value.size for value in model.split(params)[1].values())) > self.max_weights:
+            raise UserError(
+                f"The method hmc is for small networks: this one has {size:,} random weights, and "
+                f"methods.hmc.max_weights is {self.max_weights:,}. Use narrower layers or network.name=neural_linear."
+            )
+
+    def run(self, problem: Problem, key: jax.Array, fit: Fit) -> Posterior:
+        model, total = problem.model, self.transitions or problem.epochs
+        warm_up = math.ceil(total / 3)
+        kept = max(total - warm_up, math.ceil(problem.draws / self.chains), _FEWEST_SAMPLES)
+        chain_keys = [keys.derive(key, "chain", index) for index in range(self.chains)]
+        starts = [_start(self, model, chain_key) for chain_key in chain_keys]
+        fixed = _fixed_weights(problem, starts[0].position, key, fit)
+        target = FullBatch.of(problem, fixed, starts[0].position)
+
+        # One chain after another: side by side, each transition would wait for the longest of their trajectories.
+        history = []
+        for chain, chain_key in zip(starts, chain_keys, strict=True):
+            for step in range(warm_up + kept):
+                chain, report = _transition(self, target, chain, chain_key, step, warm_up)
+                if step >= warm_up:
+                    history.append(jax.device_get((chain.position, report)))
+        samples, reports = jax.tree.map(lambda *values: np.stack(values), *history)
+
+        by_chain = {name: value.reshape(self.chains, kept, *value.shape[1:]) for name, value in samples.items()}
+        diagnostics = convergence.diagnose(problem, fixed, by_chain, key)
+        diagnostics |= {name: float(value.mean()) for name, value in reports.items()}
+        picks = np.arange(problem.draws) * len(history) // problem.draws
+        draws, shared = jax.device_put(({name: value[picks] for name, value in samples.items()}, fixed))
+        return Posterior(model, draws, shared, diagnostics=diagnostics, warnings=convergence.warnings(diagnostics))
+
+
+def _fixed_weights(problem: Problem, sampled: Weights, key: jax.Array, fit: Fit) -> Weights:
+    """The MAP value of every weight and statistic that is not sampled."""
+    params, stats = jax.eval_shape(lambda: problem.model.init(jax.random.key(0)))
+    if (params | stats).keys() == sampled.keys():
+        return {}
+    point = jax.device_get(fit(MAP(), problem, key))
+    return point.shared | {name: value[0] for name, value in point.draws.items() if name not in sampled}
+
+
+@functools.partial(jax.jit, static_argnames=("method", "model"))
+def _start(method: HMC, model: Model, key: jax.Array) -> Chain:
+    from blackjax.adaptation.step_size import dual_averaging_adaptation
+
+    tuning = dual_averaging_adaptation(method.target_acceptance)[0](_FIRST_STEP_SIZE)
+    # Weakly typed scalars would make the first transition a program of its own.
+    tuning = jax.tree.map(lambda value: jnp.asarray(value, jnp.result_type(value)), tuning)
+    return Chain(model.split(model.init(keys.derive(key, "init"))[0])[1], tuning)
+
+
+@functools.partial(jax.jit, static_argnames="method")
+def _transition(
+    method: HMC, target: FullBatch, chain: Chain, key: jax.Array, step: int, warm_up: int
+) -> tuple[Chain, dict[str, jax.Array]]:
+    from blackjax.adaptation.step_size import dual_averaging_adaptation
+    from blackjax.mcmc import nuts
+
+    position, unravel = ravel_pytree(chain.position)
+
+    def log_density(position: jax.Array) -> jax.Array:
+        return target.log_density(unravel(position))
+
+    # The prior's variances are the inverse masses. A short warm-up would estimate worse ones, as a network's
+    # weights keep trading roles.
+    variances = {k: jnp.full_like(v, target.model.prior_of(k).scale ** 2) for k, v in chain.position.items()}
+    is_tuning = step < warm_up
+    step_size = jnp.exp(jnp.where(is_tuning, chain.tuning.log_step_size, chain.tuning.log_step_size_avg))
+    state, info = nuts.build_kernel()(
+        keys.derive(key, "transition", step),
+        nuts.init(position, log_density),
+        log_density,
+        step_size,
+        ravel_pytree(variances)[0],
+        method.max_doublings,
+    )
+    tuned = dual_averaging_adaptation(method.target_acceptance)[1](chain.tuning, info.acceptance_rate)
+    tuning = jax.tree.map(functools.partial(jnp.where, is_tuning), tuned, chain.tuning)
+    report = {
+        "acceptance": info.acceptance_rate,
+        "divergent_share": info.is_divergent,
+        "gradients_per_transition": info.num_integration_steps,
+    }
+    return Chain(unravel(state.position), tuning), report
