@@ -1,5 +1,6 @@
 """The look that all figures share. They are drawn without pyplot, so they need no screen."""
 
+import textwrap
 from pathlib import Path
 from typing import Any
 
@@ -42,3 +43,8 @@ def save(figure: Figure, path: Path, dpi: int = 130) -> None:
     """Writes the figure atomically, in the format of the path's suffix."""
     with files.replacing(path) as file:
         figure.savefig(file, format=path.suffix[1:], dpi=dpi)
+
+
+def wrapped(name: str, width: int) -> str:
+    """A name of any length, on at most three lines of `width` characters."""
+    return textwrap.fill(name, width, max_lines=3, placeholder="…", break_on_hyphens=False)

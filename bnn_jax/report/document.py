@@ -1,0 +1,99 @@
+"""A whole report on a folder, before anything is drawn or written."""
+
+import collections
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from bnn_jax.errors import UserError
+from bnn_jax.report import comparisons, contents, fidelity, summaries
+from bnn_jax.report.comparisons import Comparison
+from bnn_jax.report.contents import Chapter
+from bnn_jax.report.groups import Sweep, load_sweep
+from bnn_jax.report.loading import HEADLINES, LeftOut
+from bnn_jax.report.tables import Table
+from bnn_jax.report.targets import Target
+
+_ROWS_PRINTED = 25
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """`chapters` has one for each group, and `overview` what spans them or belongs to none."""
+
+    sweep: Sweep
+    comparisons: Sequence[Comparison]
+    chapters: Sequence[Chapter]
+    overview: Chapter
+    differences: Table | None
+    left_out: Table
+
+    @property
+    def tests(self) -> int:
+        """The size of the family that Holm's correction covers."""
+        return sum(comparison.adjusted_p is not None for comparison in self.comparisons)
+
+    def verdict(self) -> str:
+        """The top of the page, as plain text."""
+        parts = [_printed(self.differences)] if self.differences else []
+        for chapter in self.chapters:
+            findings = [f"  {asked}\n    {found}" for asked, found in chapter.findings]
+            parts.append("\n".join([f"{chapter.title}: {chapter.extent}", *findings]))
+            parts += [_printed(chapter.headline)] if chapter.headline else []
+            parts.append("\n".join(f"Note: {caution}" for caution in chapter.cautions))
+        parts.append("\n".join(f"Note: {caution}" for caution in self.overview.cautions))
+        parts += [_printed(self.left_out)] if self.left_out.rows else []
+        if self.tests:
+            parts.append(f"Verdicts are at the 5% level, after Holm's correction for {self.tests:,} tests.")
+        return "\n\n".join(filter(None, parts))
+
+
+def build(path: Path, baseline: str | None = None, target: Target | None = None, labels: int | None = None) -> Report:
+    sweep, closeness = load_sweep(path, labels), None
+    if (path / fidelity.FILE).exists():
+        try:
+            closeness = fidelity.read(path / fidelity.FILE)
+        except UserError as error:
+            sweep = dataclasses.replace(
+                sweep, left_out=(*sweep.left_out, LeftOut(fidelity.FILE, "damaged", str(error)))
+            )
+    left_out, groups = summaries.left_out_table(sweep), sweep.groups
+    if not groups and not closeness:
+        why = f"\n{_printed(left_out)}" if left_out.rows else " Name the --workdir of a sweep, or run one first."
+        raise UserError(f"{path} holds no run with a usable round.{why}")
+    if target and groups and not any(target.metric_for(group.task) in HEADLINES[group.task] for group in groups):
+        raise UserError(
+            f"These runs have no {target.metric}. Give --target for {' or '.join(HEADLINES[groups[0].task])}."
+        )
+
+    found, by_group = comparisons.compare(sweep, baseline), collections.defaultdict(list)
+    for comparison in found:
+        by_group[comparison.group].append(comparison)
+    baselines = {arm: own for group in groups for arm, own in comparisons.baselines(group, baseline).items()}
+    several = len(groups) > 1
+    chapters = [
+        contents.of_group(
+            group,
+            f"group{index + 1}_" if several else "",
+            by_group[group],
+            {arm: baselines[arm] for arm in group.arms},
+            baseline,
+            target,
+            closeness,
+        )
+        for index, group in enumerate(groups)
+    ]
+    spanning = contents.sections(
+        [
+            ("Side by side", "", contents.across_groups(groups, baselines) if several else []),
+            ("Fidelity", "", contents.of_fidelity(closeness, []) if closeness and not groups else []),
+        ]
+    )
+    cautions = [fidelity.UNCONVERGED] if closeness and not closeness.converged else []
+    overview = Chapter("Overview", "", spanning, cautions=cautions)
+    return Report(sweep, found, chapters, overview, summaries.differences_table(groups) if several else None, left_out)
+
+
+def _printed(table: Table) -> str:
+    more = f"\n... and {len(table.rows) - _ROWS_PRINTED:,} more in the report" * (len(table.rows) > _ROWS_PRINTED)
+    return f"{table.title}\n{dataclasses.replace(table, rows=table.rows[:_ROWS_PRINTED]).plain()}{more}"

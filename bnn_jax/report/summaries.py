@@ -1,0 +1,187 @@
+"""Tables that describe arms and groups without testing anything."""
+
+import collections
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bnn_jax.report import arms
+from bnn_jax.report.arms import Arm
+from bnn_jax.report.groups import Group, Sweep
+from bnn_jax.report.tables import Cell, Table, Value, rounded
+
+STAGES = ("train", "evaluate", "acquire")
+_SPREAD = "Mean ± standard deviation over seeds."
+_TEST = {"nll": "NLL", "accuracy": "Error %", "ece": "ECE", "rmse": "RMSE"}
+_VALIDATION = {f"validation.{field}": f"Validation {name.replace('Error', 'error')}" for field, name in _TEST.items()}
+DIAGNOSTICS = {
+    "joint_nll": "Joint NLL",
+    "brier": "Brier score",
+    "ood_auroc.entropy": "OOD AUROC, entropy",
+    "ood_auroc.bald": "OOD AUROC, BALD",
+    "ood_auroc.epistemic_variance": "OOD AUROC, variance",
+}
+
+
+def spread(values: np.ndarray, seeds: int, decimals: int | None = None) -> Cell | None:
+    """Mean ± deviation of the `values` [S] that were recorded, with their count if some of `seeds` lack one."""
+    if not len(known := values[np.isfinite(values)]):
+        return None
+    numbers = {"mean": float(known.mean())} | ({"deviation": float(known.std(ddof=1))} if len(known) > 1 else {})
+    scale = max(map(abs, numbers.values()))
+    text = " ± ".join(rounded(n, scale) if decimals is None else f"{n:,.{decimals}f}" for n in numbers.values())
+    return Cell(text, numbers, f"({len(known)} of {seeds} seeds)" if len(known) < seeds else "")
+
+
+def _last(arm: Arm, field: str) -> Cell | None:
+    values = arm.curves(field)[:, -1]
+    if field.endswith("accuracy"):
+        return spread(100 * (1 - values), len(arm.runs), decimals=2)
+    return spread(values, len(arm.runs))
+
+
+def final_table(group: Group, baselines: Mapping[Arm, Arm]) -> Table:
+    """The last round by arm, which for passive runs is the only one."""
+    scaled = [arm.scaled for arm in dict.fromkeys(baselines.values()) if arm.scaled]
+    fields = _TEST | _VALIDATION
+    return Table(
+        "final",
+        f"Results with {group.labels[-1]:,} labels",
+        ["Arm", "Seeds", *fields.values()],
+        [[arm.name, len(arm.runs), *(_last(arm, field) for field in fields)] for arm in [*group.arms, *scaled]],
+        f"{_SPREAD} Columns are of the test rows unless they say otherwise. Lower is better.",
+    ).without_blank_columns()
+
+
+def side_by_side(groups: Sequence[Group]) -> Table:
+    rows: list[list[Any]] = [
+        [arm.name, group.title, group.labels[-1], len(arm.runs), *(_last(arm, field) for field in _TEST)]
+        for group in groups
+        for arm in group.arms
+    ]
+    return Table(
+        "side_by_side",
+        "The last round in each group",
+        ["Arm", "Group", "Labels", "Seeds", *_TEST.values()],
+        sorted(rows, key=lambda row: row[0]),
+        f"{_SPREAD} Nothing is pooled or tested across groups.",
+    ).without_blank_columns()
+
+
+def differences_table(groups: Sequence[Group]) -> Table:
+    """What tells the groups apart: their protocols, and settings that are fixed in each but not the same in all."""
+    fixed = [group.fixed for group in groups]
+    described = [group.protocol | settings for group, settings in zip(groups, fixed, strict=True)]
+    keys = arms.differing([group.protocol for group in groups])
+    keys += [key for key in arms.differing(fixed) if all(key in settings for settings in fixed)]
+    rows = [
+        [group.title, *(arms.shown(own[key]) if key in own else None for key in keys)]
+        for group, own in zip(groups, described, strict=True)
+    ]
+    return Table("groups", "How the groups differ", ["Group", *keys], rows, "data.hash identifies the data's contents.")
+
+
+def settings_table(group: Group) -> Table:
+    keys = [key for key in arms.differing([arm.settings for arm in group.arms]) if not key.startswith("selector.")]
+    rows = [
+        [
+            arm.name,
+            ", ".join(map(str, arm.seeds)),
+            arms.listing({k: arm.settings[k] for k in keys if k in arm.settings}),
+        ]
+        for arm in group.arms
+    ]
+    return Table("arms", "Arms", ["Arm", "Seeds", "Settings that not all arms share"], rows)
+
+
+def seconds(arm: Arm) -> np.ndarray:
+    """For each of `STAGES`, the median over seeds of a run's seconds; NaN if no run recorded them."""
+    totals = np.array([arm.curves(f"seconds.{stage}").sum(1) for stage in STAGES])
+    known = totals[:, np.isfinite(totals).all(0)]
+    return np.median(known, axis=1) if known.size else np.full(len(STAGES), np.nan)
+
+
+def cost_table(group: Group) -> Table:
+    rows = [
+        [
+            arm.name,
+            *(Cell(f"{s:,.2f}", {"": float(s)}) for s in (*stages, stages.sum())),
+            "; ".join(sorted({run.device for run in arm.runs})) or None,
+        ]
+        for arm in group.arms
+        if np.isfinite(stages := seconds(arm)).all()
+    ]
+    return Table(
+        "cost",
+        "Seconds for one run",
+        ["Arm", *map(str.capitalize, STAGES), "Total", "Device"],
+        rows,
+        "Wall time, as each stage's median over seeds. The first run of a method also pays for compiling it.",
+    ).without_blank_columns()
+
+
+def diagnostics_table(group: Group) -> Table:
+    rows = []
+    for arm in group.arms:
+        agreement = np.ma.masked_invalid(arm.curves("half_agreement")).mean(1).filled(np.nan)
+        cells = [*(_last(arm, field) for field in DIAGNOSTICS), spread(agreement, len(arm.runs))]
+        rows += [[arm.name, *cells]] if any(cells) else []
+    return Table(
+        "diagnostics",
+        "Diagnostics",
+        ["Arm", *DIAGNOSTICS.values(), "Half agreement"],
+        rows,
+        f"{_SPREAD} Joint NLL is per row, over small groups of test rows. Half agreement is the share of a batch "
+        "that two halves of the draws both choose, averaged over rounds; the rest are of the last round.",
+    ).without_blank_columns()
+
+
+def method_diagnostics_table(group: Group) -> Table:
+    rows = [
+        [arm.name, name, *(Cell(f"{v:,.4g}", {"": float(v)}) for v in np.nanpercentile(values, [0, 50, 100]))]
+        for arm in group.arms
+        for field in arm.fields
+        if (name := field.removeprefix("diagnostics.")) != field and np.isfinite(values := arm.curves(field)).any()
+    ]
+    columns = ["Arm", "Diagnostic", "Lowest", "Median", "Highest"]
+    return Table(
+        "method_diagnostics", "What the methods say of themselves", columns, rows, "Over all seeds and rounds."
+    )
+
+
+def warnings_table(group: Group) -> Table:
+    rows: list[list[Cell | str | int]] = []
+    for arm in group.arms:
+        alike = collections.defaultdict(list)  # warnings that differ only in their numbers share a row
+        for run in arm.runs:
+            for index, warnings in enumerate(run.warnings[: len(arm.labels)]):
+                for text in warnings:
+                    alike[re.sub(r"\d[\d.,]*", "", text)].append((text, run.seed, index))
+        for raised in alike.values():
+            count, rounds = len({place[1:] for place in raised}), len(arm.runs) * len(arm.labels)
+            rows.append([arm.name, raised[0][0], Cell(f"{count} of {rounds}", {"": count, "of": rounds})])
+    return Table("warnings", "Warnings", ["Arm", "First of its kind", "Rounds"], rows)
+
+
+def left_out_table(sweep: Sweep) -> Table:
+    return Table(
+        "left_out", "Left out", ["Name", "Why", "Detail"], [[o.name, o.kind, o.reason] for o in sweep.left_out]
+    )
+
+
+def results(sweep: Sweep) -> list[Sequence[Value]]:
+    """A header, and a row for each round of each run that is neither damaged nor a duplicate."""
+    fields = list(dict.fromkeys(f for group in sweep.groups for _, run in group.named_runs for f in run.series))
+    keys = ("method", "acquisition", "network.name")
+    rows: list[Sequence[Value]] = [["group", "arm", "run", *keys, "seed", "round", "labels", "compared", *fields]]
+    for group in sweep.groups:
+        compared = {run for arm in group.arms for run in arm.runs}
+        for name, run in group.named_runs:
+            start = [group.title, name, run.name, *(arms.shown(run.identity.get(key, "")) for key in keys), run.seed]
+            columns = [run.series[f].tolist() if f in run.series else [np.nan] * len(run.labels) for f in fields]
+            for index, values in enumerate(zip(*columns, strict=True)):
+                used = int(run in compared and index < len(group.labels))
+                rows.append([*start, index, run.labels[index], used, *(v if v == v else None for v in values)])
+    return rows

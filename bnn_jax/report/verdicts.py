@@ -1,0 +1,184 @@
+"""Comparisons as tables and as sentences."""
+
+import collections
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from bnn_jax.report import arms, statistics, targets
+from bnn_jax.report.arms import Arm
+from bnn_jax.report.comparisons import METRICS, Comparison, statistics_of
+from bnn_jax.report.groups import Group
+from bnn_jax.report.loading import HEADLINES
+from bnn_jax.report.tables import Cell, Table, rounded
+
+QUESTIONS = {
+    "baseline": "against the baseline",
+    "random": "against the same learner on random rows",
+    "scaled": "against the temperature-scaled baseline",
+    "network": "against the same arm with the other network",
+}
+STATISTICS = {"area": "Area", "final": "Final gap"}
+_NAMED_IN_A_SENTENCE = 4
+
+
+def select(comparisons: Sequence[Comparison], **wanted: str) -> list[Comparison]:
+    """The comparisons whose attributes have these values, such as `metric="nll"`."""
+    return [c for c in comparisons if all(getattr(c, name) == value for name, value in wanted.items())]
+
+
+def _values(comparison: Comparison) -> dict[str, str | float | None]:
+    gap = comparison.difference
+    low, high = gap.interval or (None, None)
+    numbers = {"mean": gap.mean, "deviation": gap.deviation, "low": low, "high": high, "p": gap.p}
+    verdict = {"verdict": comparison.verdict, "seeds_needed": comparison.seeds_needed}
+    return numbers | {"adjusted_p": comparison.adjusted_p} | verdict
+
+
+def cell(comparison: Comparison) -> Cell:
+    """The mean, its interval and the verdict."""
+    gap, needed = comparison.difference, comparison.seeds_needed
+    scale = max(map(abs, gap.interval or (gap.mean,)))
+    text = rounded(gap.mean, scale, signed=True)
+    if gap.interval:
+        text += f" [{', '.join(rounded(end, scale, signed=True) for end in gap.interval)}]"
+    if gap.pairs == 1:
+        why = ": one seed"
+    elif gap.deviation == gap.mean == 0:
+        why = ": identical"
+    elif needed:
+        why = f": about {needed} seeds" if needed < math.inf else f": over {statistics.MOST_SEEDS:,} seeds"
+    else:
+        why = ""
+    return Cell(text, _values(comparison), comparison.verdict + why, comparison.verdict)
+
+
+def table(comparisons: Sequence[Comparison], question: str, statistic: str) -> Table:
+    """One group's answers to one question: an arm a row and a metric a column."""
+    rows: dict[tuple[Arm, Arm], dict[str, Comparison]] = collections.defaultdict(dict)
+    chosen = select(comparisons, question=question, statistic=statistic)
+    for comparison in chosen:
+        rows[comparison.arm, comparison.reference][comparison.metric] = comparison
+    metrics = list(dict.fromkeys(comparison.metric for comparison in chosen))
+    references = {reference.name for _, reference in rows}
+    shared = references.pop() if len(references) == 1 else None
+    return Table(
+        f"{statistic}_{question}",
+        f"{STATISTICS[statistic]} {f'against {shared}' if shared else QUESTIONS[question]}",
+        ["Arm", "Against", "Seeds", *(METRICS[metric][0] for metric in metrics)],
+        [
+            [
+                arm.name,
+                None if shared else reference.name,
+                row["nll"].difference.pairs,
+                *(cell(row[m]) for m in metrics),
+            ]
+            for (arm, reference), row in sorted(rows.items(), key=lambda item: -item[1]["nll"].difference.mean)
+        ],
+        "Mean paired difference and its 95% interval. Positive is better in every column.",
+    ).without_blank_columns()
+
+
+def everything(comparisons: Sequence[Comparison]) -> list[list[str | float | None]]:
+    """A header, and a row of unrounded numbers for each comparison."""
+    records = [
+        {"group": c.group.title, "question": c.question, "arm": c.arm.name, "reference": c.reference.name}
+        | {"metric": c.metric, "statistic": c.statistic, "seeds": c.difference.pairs}
+        | _values(c)
+        for c in comparisons
+    ]
+    return [list(records[0]), *(list(record.values()) for record in records)] if records else []
+
+
+def findings(group: Group, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
+    """For each question that the group can answer, what was asked and what was found."""
+    statistic = statistics_of(group)[0]
+    asked = [("baseline", metric, statistic) for metric in HEADLINES[group.task]]
+    asked += [("baseline", "nll", "final")] if statistic == "area" else []
+    asked += [(question, "nll", statistic) for question in QUESTIONS if question != "baseline"]
+    return [
+        (f"{METRICS[metric][0]}{_measured_by(group, by)} {QUESTIONS[question]}", _sentence(chosen))
+        for question, metric, by in asked
+        if (chosen := select(comparisons, question=question, metric=metric, statistic=by))
+    ]
+
+
+def _measured_by(group: Group, statistic: str) -> str:
+    return "" if group.passive else " area" if statistic == "area" else " at the end"
+
+
+def _sentence(comparisons: Sequence[Comparison]) -> str:
+    parts = []
+    for verdict in ("better", "worse"):
+        found = sorted(select(comparisons, verdict=verdict), key=lambda c: -abs(c.difference.mean))
+        listed = [f"{c.arm.name} ({rounded(c.difference.mean, signed=True)})" for c in found[:_NAMED_IN_A_SENTENCE]]
+        more = f" and {len(found) - len(listed)} more" if len(found) > len(listed) else ""
+        parts += [f"{verdict.capitalize()}: {', '.join(listed)}{more}."] if found else []
+    if open_ := select(comparisons, verdict="inconclusive"):
+        soonest = min(c.seeds_needed or math.inf for c in open_)
+        hint = f"; about {soonest} seeds in all might settle {'it' if len(open_) == 1 else 'the clearest'}"
+        count = f"{len(open_)} of {len(comparisons)}"
+        parts.append(f"Inconclusive: {count}{hint if soonest < math.inf else ''}.")
+    return " ".join(parts)
+
+
+def target_table(group: Group, baselines: Mapping[Arm, Arm], target: targets.Target | None) -> Table:
+    """Labels to the target, by default each arm's baseline's mean at the end."""
+    metric = target.metric_for(group.task) if target else targets.DEFAULT_METRIC[group.task]
+    rows: list[list[Cell | str | int | None]] = []
+    for arm in group.arms if metric in HEADLINES[group.task] else ():
+        baseline = baselines[arm]
+        value = target.value if target else float(baseline.curves(metric)[:, -1].mean())
+        needed = targets.labels_to_target(arm, metric, value)
+        mine, theirs = arms.paired(arm, baseline)
+        own, other = needed[mine], targets.labels_to_target(baseline, metric, value)[theirs]
+        race = {
+            "sooner": int((own < other).sum()),
+            "tied": int((own == other).sum()),
+            "later": int((own > other).sum()),
+        }
+        middle, reached = targets.median(needed), int(np.isfinite(needed).sum())
+        rows.append(
+            [
+                arm.name,
+                Cell(rounded(value), {"": value}),
+                Cell(f"{reached} of {len(needed)}", {"seeds": reached, "of": len(needed)}),
+                int(middle) if middle < math.inf else f"never, within {group.labels[-1]:,}",
+                None if arm is baseline else Cell(" / ".join(map(str, race.values())), race),
+            ]
+        )
+    name = {"nll": "NLL", "accuracy": "accuracy"}.get(metric, METRICS[metric][0])
+    return Table(
+        "labels_to_target",
+        "Labels needed to reach a target",
+        ["Arm", f"Target {name}", "Reached by", "Median labels", "Sooner / tied / later"],
+        rows,
+        ("" if target else "The target is the baseline's mean at the end; --target sets another. ")
+        + "The median is the count by which half of the seeds had reached it. The last column counts seeds against "
+        "the baseline, and a run that never got there is later than any that did.",
+    ).without_blank_columns()
+
+
+def replay_table(group: Group, comparisons: Sequence[Comparison], baselines: Mapping[Arm, Arm]) -> Table:
+    """The selector-by-learner matrix. It has no rows unless the group has replays."""
+    statistic, replays = statistics_of(group)[0], [arm for arm in group.arms if arm.selector]
+    sources = {arms.frozen(arm.selector): arm.selector for arm in replays if arm.selector}
+    selectors = dict(zip(sources, arms.names(list(sources.values()))[0], strict=True))
+    cells = {c.arm: cell(c) for c in select(comparisons, question="baseline", metric="nll", statistic=statistic)}
+    cells |= {arm: Cell("baseline", {"mean": 0.0}) for arm in baselines.values()}
+    own = [arm for arm in group.arms if arms.frozen(arm.settings) in sources]
+    learners = {arms.frozen(arm.learner): arm.learner for arm in [*own, *replays]}
+    at_random = [arm for arm in group.arms if arm.is_random and arm not in own and arms.frozen(arm.learner) in learners]
+    matrix: dict[str, dict[str, Cell | None]] = collections.defaultdict(dict)
+    for arm in [*own, *replays, *at_random]:
+        selector = selectors.get(arms.frozen(arm.selector or arm.settings), "random")
+        matrix[selector][arms.frozen(arm.learner)] = cells.get(arm)
+    return Table(
+        "selector_by_learner",
+        "Selector by learner",
+        ["Rows chosen by", *arms.names(list(learners.values()))[0]],
+        [[selector, *map(row.get, learners)] for selector, row in matrix.items()],
+        f"Log-likelihood {STATISTICS[statistic].lower()} against the baseline. Within a column only the rows chosen "
+        "change, and within a row only the learner.",
+    )

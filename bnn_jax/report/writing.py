@@ -1,0 +1,106 @@
+"""Writing a report: the page, `results.csv`, and the figures and tables under `report/`."""
+
+import base64
+import contextlib
+import io
+import json
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import jinja2
+
+import bnn_jax
+from bnn_jax import files, style
+from bnn_jax.report import summaries, verdicts
+from bnn_jax.report.contents import Plot
+from bnn_jax.report.document import Report
+from bnn_jax.report.loading import printable
+from bnn_jax.report.tables import Cell, Table, as_csv
+from bnn_jax.runs import folder
+
+PAGE = "report.html"
+RESULTS = "results.csv"
+FOLDER = "report"
+MOST_FIGURES = 24  # each takes about a second
+_MANIFEST = ".written.json"
+
+
+def write(report: Report, path: Path, most_figures: int = MOST_FIGURES) -> None:
+    """Replaces the report in `path`, and draws at most `most_figures` figures, the most important first."""
+    items = list(_named(report))
+    plots = sorted(((name, item) for name, item in items if isinstance(item, Plot)), key=lambda named: named[1].rank)
+    outputs = (
+        {"comparisons.csv": as_csv(verdicts.everything(report.comparisons)).encode()} if report.comparisons else {}
+    )
+    for name, table in items:
+        if isinstance(table, Table):
+            forms = {"md": table.markdown(), "tex": table.latex(), "csv": table.csv()}
+            outputs |= {f"{name}.{suffix}": text.encode() for suffix, text in forms.items()}
+
+    with folder.locked(path / FOLDER):
+        images = {}
+        for name, plot in plots[:most_figures]:
+            outputs[f"{name}.png"], outputs[f"{name}.pdf"] = _drawn(plot)
+            images[plot] = base64.b64encode(outputs[f"{name}.png"]).decode()
+        _replace_folder(path / FOLDER, outputs)
+        files.write_text(path / RESULTS, as_csv(summaries.results(report.sweep)))
+        files.write_text(path / PAGE, _page(report, printable(path.resolve().name), images, len(plots)))
+
+
+def _named(report: Report) -> Iterator[tuple[str, Table | Plot]]:
+    """Every table and figure, by the stem of its files."""
+    loose = [("", report.differences), ("", report.left_out if report.left_out.rows else None)]
+    loose += [(chapter.prefix, chapter.headline) for chapter in report.chapters]
+    placed = [
+        (chapter.prefix, item)
+        for chapter in [report.overview, *report.chapters]
+        for section in chapter.sections
+        for item in section.items
+    ]
+    for prefix, item in [*loose, *placed]:
+        if item:
+            yield prefix + item.name, item
+
+
+def _drawn(plot: Plot) -> tuple[bytes, bytes]:
+    png, pdf = io.BytesIO(), io.BytesIO()
+    with style.styled(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # such a name is still whole in the tables
+        figure = plot.draw()
+        # Laid out once for both formats, which would otherwise each draw the figure twice.
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
+        figure.savefig(png, format="png", dpi=130)
+        figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
+
+
+def _replace_folder(path: Path, outputs: dict[str, bytes]) -> None:
+    """Also deletes what only an earlier report wrote, which would pass for current, but nothing of the user's."""
+    earlier = []
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
+        earlier = list(json.loads((path / _MANIFEST).read_text())["files"])
+    for file in path.iterdir():
+        if file.name in earlier and file.name not in outputs:
+            file.unlink()
+    files.write_text(path / _MANIFEST, json.dumps({"format": 1, "files": sorted(outputs)}))
+    for name, content in outputs.items():
+        with files.replacing(path / name) as written:
+            written.write(content)
+
+
+def _page(report: Report, title: str, images: dict[Plot, str], plots: int) -> str:
+    loader = jinja2.PackageLoader("bnn_jax.report", "")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.tests |= {"table": lambda item: isinstance(item, Table), "cell": lambda item: isinstance(item, Cell)}
+    return environment.get_template("page.html.jinja").render(
+        report=report,
+        title=title,
+        images=images,
+        plots=plots,
+        runs=sum(len(arm.runs) for group in report.sweep.groups for arm in group.arms),
+        version=bnn_jax.__version__,
+    )
