@@ -29,10 +29,14 @@ class Layer:
     """A module of the network that has parameters."""
 
     name: str
-    dense: bool = True
+    kind: type = nn.Dense
     inputs: int = 0  # per output unit, the bias counting as one; 0 for a module with no kernel
     has_bias: bool = True
     reads_data: bool = False  # whether it is the first that the input meets
+
+    @property
+    def dense(self) -> bool:
+        return issubclass(self.kind, nn.Dense)
 
     def take(self, weights: Weights) -> Weights:
         """This layer's parameters out of the model's, under their short names ("kernel", "bias")."""
@@ -110,19 +114,19 @@ class Model:
     @functools.cached_property
     def layers(self) -> tuple[Layer, ...]:
         """The layers, in the order that the network first calls them."""
-        called: dict[str, bool] = {}
+        called: dict[str, type] = {}
 
         def note(call: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
-            called.setdefault("/".join(context.module.path), isinstance(context.module, nn.Dense))
+            called.setdefault("/".join(context.module.path), type(context.module))
             return call(*args, **kwargs)
 
         with nn.intercept_methods(note):
             params, _ = jax.eval_shape(lambda: self.init(jax.random.key(0)))
         layers: list[Layer] = []
-        for name, dense in called.items():
+        for name, kind in called.items():
             if own := Layer(name).take(params):
                 inputs = math.prod(own["kernel"].shape[:-1]) + ("bias" in own) if "kernel" in own else 0
-                layers.append(Layer(name, dense, inputs, "bias" in own, reads_data=not layers))
+                layers.append(Layer(name, kind, inputs, "bias" in own, reads_data=not layers))
         return tuple(layers)
 
     @functools.cached_property

@@ -2,6 +2,9 @@
 
 import flax.linen as nn
 import jax
+import jax.numpy as jnp
+
+from bnn_jax.convolution import WindowConv, window_max
 
 # Below this side, three unpadded convolutions and pools would leave no pixel.
 _SMALLEST_UNPADDED_SIDE = 24
@@ -12,13 +15,6 @@ def _dense_stack(x: jax.Array, hidden: tuple[int, ...], num_outputs: int) -> jax
     for index, width in enumerate(hidden):
         x = nn.relu(nn.Dense(width, name=f"dense_{index}")(x))
     return nn.Dense(num_outputs, name="output")(x)
-
-
-def _max_pool(x: jax.Array) -> jax.Array:
-    """2×2 pooling of [N, H, W, C] by a reshape, whose gradient is far quicker than `nn.max_pool`'s."""
-    rows, height, width, channels = x.shape
-    x = x[:, : height // 2 * 2, : width // 2 * 2]
-    return x.reshape(rows, height // 2, 2, width // 2, 2, channels).max((2, 4))
 
 
 class MLP(nn.Module):
@@ -40,9 +36,12 @@ class CNN(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, train: bool = False) -> jax.Array:
-        padding = "VALID" if min(x.shape[1:3]) >= _SMALLEST_UNPADDED_SIDE else "SAME"
+        is_small = min(x.shape[1:3]) < _SMALLEST_UNPADDED_SIDE
+        x = x.transpose(3, 1, 2, 0)
         for index, (filters, side) in enumerate([(8, 5), (16, 3), (32, 3)]):
-            x = nn.Conv(filters, (side, side), padding=padding, name=f"conv_{index}")(x)
-            x = nn.BatchNorm(use_running_average=not train, momentum=0.9, name=f"norm_{index}")(x)
-            x = nn.relu(_max_pool(x))
-        return _dense_stack(x, self.hidden, self.num_outputs)
+            margin = side // 2 if is_small else 0
+            x = jnp.pad(x, ((0, 0), (margin, margin), (margin, margin), (0, 0)))
+            convolution = WindowConv(filters, side, name=f"conv_{index}")
+            norm = nn.BatchNorm(use_running_average=not train, axis=1, momentum=0.9, name=f"norm_{index}")
+            x = nn.relu(window_max(norm(convolution(x)))).reshape(convolution.pooled_shape(x))
+        return _dense_stack(x.transpose(3, 1, 2, 0), self.hidden, self.num_outputs)

@@ -11,9 +11,12 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.linalg  # noqa: F401 (loads the BLAS that JAX borrows, so that it can be limited)
+import threadpoolctl
 
 from bnn_jax import keys
 from bnn_jax.data.augmentation import Augmentation
@@ -27,6 +30,9 @@ _MOST_STEPS_PER_DISPATCH = 128
 _VALUES_PER_DISPATCH = 2**23
 _DISPATCHES_IN_FLIGHT = 2
 _DIVERGED_NLL = 1e6  # nats per row; an untrained network starts near log C
+
+# JAX factorises through SciPy's BLAS, whose idle threads spin and starve XLA's: VMG takes 1.6 times as long.
+_one_blas_thread = threadpoolctl.ThreadpoolController().wrap(limits=1, user_api="blas")
 
 OnSteps = Callable[[int, int], None]
 
@@ -43,6 +49,7 @@ def fit(method: Inference, problem: Problem, key: jax.Array, on_steps: OnSteps |
     return posterior.replace(scaling=problem.scaling)
 
 
+@_one_blas_thread
 def train(method: Method, problem: Problem, key: jax.Array, on_steps: OnSteps | None = None) -> Any:
     """The method's state after the last step."""
     model, rows = problem.model, len(problem.x)
@@ -78,7 +85,7 @@ def _batches(rows: int, size: int, generator: np.random.Generator) -> Iterator[n
 
 
 def _steps_per_dispatch(problem: Problem) -> int:
-    has_convolution = any(layer.inputs and not layer.dense for layer in problem.model.layers)
+    has_convolution = any(issubclass(layer.kind, nn.Conv | nn.ConvTranspose) for layer in problem.model.layers)
     if has_convolution and jax.default_backend() == "cpu":
         return 1  # XLA's CPU backend differentiates a convolution several times slower inside a loop
     fitting = _VALUES_PER_DISPATCH // (problem.batch_size * problem.x[0].size)

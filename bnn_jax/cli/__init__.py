@@ -6,6 +6,7 @@ A module has `define_flags(flags)` and `main(arguments)`, and is imported only w
 import importlib
 import logging
 import sys
+import types
 from collections.abc import Sequence
 
 import bnn_jax
@@ -31,22 +32,30 @@ def main(argv: Sequence[str] | None = None) -> int:
     if command == "--version":
         print(f"bnn_jax {bnn_jax.__version__}")
         return 0
+    if command not in COMMANDS:
+        return _refuse(unknown("command", command, COMMANDS))
+    return run_command(f"bnn_jax.cli.{command}", rest)
+
+
+def run_command(command: str | types.ModuleType, argv: Sequence[str]) -> int:
+    """Runs a command's module, or the module with that name, and returns the exit status."""
     try:
-        if command not in COMMANDS:
-            raise unknown("command", command, COMMANDS)
-        return _run(command, rest)
+        return _run(importlib.import_module(command) if isinstance(command, str) else command, list(argv))
     except UserError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return _USER_MISTAKE
+        return _refuse(error)
     except KeyboardInterrupt:
         print("\nInterrupted. Finished work is saved: run the same command to go on.", file=sys.stderr)
         return _INTERRUPTED
 
 
-def _run(command: str, argv: list[str]) -> int:
+def _refuse(error: UserError) -> int:
+    print(f"error: {error}", file=sys.stderr)
+    return _USER_MISTAKE
+
+
+def _run(module: types.ModuleType, argv: list[str]) -> int:
     from bnn_jax.cli import arguments, terminal
 
-    module = importlib.import_module(f"bnn_jax.cli.{command}")
     if {"--help", "-h", "--helpfull"} & set(argv):
         print(arguments.help_text(module))
         return 0

@@ -5,6 +5,8 @@ import dataclasses
 import jax
 import jax.numpy as jnp
 
+from bnn_jax.fusion import once
+
 
 @dataclasses.dataclass(frozen=True)
 class Augmentation:
@@ -20,6 +22,9 @@ class Augmentation:
 
     def __call__(self, key: jax.Array, images: jax.Array) -> jax.Array:
         """Augments each of `images` [N, H, W, C] on its own."""
+        return once(lambda key: self._apply(key, images), key) if self.shift or self.flip else images
+
+    def _apply(self, key: jax.Array, images: jax.Array) -> jax.Array:
         shift_key, flip_key = jax.random.split(key)
         if self.shift:
             margin = (self.shift, self.shift)

@@ -28,6 +28,9 @@ class DataSettings:
     label_column: str = ""
     id_column: str = ""
     classes: tuple[str, ...] = ()
+    ignore_columns: tuple[str, ...] = ()
+    categorical_columns: tuple[str, ...] = ()
+    decimal: Literal["auto", "point", "comma"] = "auto"
     repeats: PositiveInt = 1
     repeat_noise: NonNegative = 0.0
     imbalance: Share = 1.0

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from bnn_jax.families.interface import Family, affine
+from bnn_jax.fusion import once
 from bnn_jax.likelihoods import Weights
 from bnn_jax.model import Layer
 from bnn_jax.priors import Prior
@@ -39,4 +40,4 @@ class Dropout(Family):
         return norm / (2 * prior.for_layer(layer.inputs).scale ** 2)
 
     def _mask(self, key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
-        return jax.random.bernoulli(key, 1 - self.rate, shape) / (1 - self.rate)
+        return once(lambda key: jax.random.bernoulli(key, 1 - self.rate, shape), key) / (1 - self.rate)

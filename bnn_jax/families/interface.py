@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from bnn_jax.likelihoods import Weights
 from bnn_jax.model import Layer
 from bnn_jax.priors import Prior
+from bnn_jax.transforms.noise import stored_normal_like
 
 _SMALLEST_VARIANCE = 1e-12
 
@@ -50,4 +51,4 @@ def affine(weights: Weights, inputs: jax.Array) -> jax.Array:
 
 def add_noise(key: jax.Array, mean: jax.Array, variance: jax.Array) -> jax.Array:
     """A Gaussian draw. The floor keeps the root's gradient finite where all of a row's inputs are zero."""
-    return mean + jnp.sqrt(jnp.maximum(variance, _SMALLEST_VARIANCE)) * jax.random.normal(key, mean.shape)
+    return mean + jnp.sqrt(jnp.maximum(variance, _SMALLEST_VARIANCE)) * stored_normal_like(key, mean)

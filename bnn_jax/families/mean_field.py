@@ -12,7 +12,7 @@ from bnn_jax.families.interface import Family, add_noise, affine
 from bnn_jax.likelihoods import Weights
 from bnn_jax.model import Layer
 from bnn_jax.priors import Prior
-from bnn_jax.transforms.noise import normal_like
+from bnn_jax.transforms.noise import normal_like, stored_normal_like
 
 RhoInit = Literal["normal", "uniform"]
 
@@ -42,7 +42,7 @@ class MeanField(Family):
         return Diagonal(jax.tree.map(lambda noise: 0.05 * noise, mean_noise), jax.tree.map(rho, rho_noise))
 
     def sample(self, q: Diagonal, key: jax.Array) -> Weights:
-        return jax.tree.map(lambda m, s, e: m + s * e, q.mean, q.deviation, normal_like(key, q.mean))
+        return jax.tree.map(lambda m, s, e: m + s * e, q.mean, q.deviation, stored_normal_like(key, q.mean))
 
     def sample_outputs(self, q: Diagonal, key: jax.Array, inputs: jax.Array) -> jax.Array:
         variance = affine(jax.tree.map(jnp.square, q.deviation), jnp.square(inputs))

@@ -1,0 +1,1 @@
+"""The speed benchmark. Run it with `python -m experiments.speed`."""

@@ -1,0 +1,153 @@
+"""Times bnn_jax and its peers alternately, on the same work. It needs the `bench` extra and Fashion-MNIST.
+
+    python -m experiments.speed              # everything: about 25 minutes on two cores
+    python -m experiments.speed step bald    # only these groups
+
+Each contender has a process of its own, so that its peak memory is its own. Times are medians.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import importlib
+import multiprocessing
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+
+from experiments.speed import work
+
+
+@dataclasses.dataclass(frozen=True)
+class Contender:
+    name: str
+    job: tuple[str, ...]  # a module of this package, a function in it, and its arguments
+    flops: float = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """Ratios are the first contender's time over each other's."""
+
+    title: str
+    contenders: tuple[Contender, ...]
+    repeats: int = 1
+    units: int = 1  # times are printed per unit of the job
+
+
+_STEP = work.flops(work.BATCH, training=True)
+_ROUND = work.EPOCHS * 7 * _STEP + work.flops(work.DRAWS * (work.POOL - work.LABELS + 10_000))
+
+
+def _step(name: str) -> Case:
+    flops = work.STEPS * _STEP * {"bbb_local": 2, "vmg": 0, "cnn": 0}.get(name, 1)
+    pair = (
+        Contender("PyTorch", ("torch_steps", "step", name), flops),
+        Contender("bnn_jax", ("ours", "step", name), flops),
+    )
+    return Case(f"Training step, {name}", pair, repeats=5, units=work.STEPS)
+
+
+GROUPS = {
+    "round": [
+        Case(
+            "MC dropout round",
+            (
+                Contender("baal", ("peers", "baal_round"), _ROUND),
+                Contender("bnn_jax, exact", ("ours", "one_round", "exact"), _ROUND),
+                Contender("bnn_jax, raced", ("ours", "one_round", "raced")),
+            ),
+        )
+    ],
+    "step": [_step(name) for name in ("mc_dropout", "bbb", "bbb_local", "vmg", "map", "sgld", "psgld", "cnn")],
+    "bald": [
+        Case("BALD", (Contender("baal", ("peers", "baal_bald")), Contender("bnn_jax", ("ours", "bald"))), repeats=5)
+    ],
+    "batch_bald": [
+        Case(
+            "BatchBALD",
+            (
+                Contender("batchbald-redux", ("peers", "redux_batch_bald")),
+                Contender("baal", ("peers", "baal_batch_bald")),
+                Contender("bnn_jax", ("ours", "batch_bald")),
+            ),
+        )
+    ],
+    "neural_linear": [
+        Case(
+            "Neural-linear scoring",
+            (
+                Contender("100 whole passes", ("ours", "neural_linear", "whole")),
+                Contender("100 draws", ("ours", "neural_linear", "shared")),
+            ),
+            repeats=3,
+        )
+    ],
+    "pool": [
+        Case(
+            "Acquisition",
+            (Contender("500,000 rows", ("ours", "pool", "10")), Contender("50,000 rows", ("ours", "pool", "1"))),
+        )
+    ],
+    "racing": [
+        Case("Racing", (Contender(method, ("ours", "racing", method)),))
+        for method in ("mc_dropout", "bbb_local", "vmg", "sgld")
+    ],
+}
+
+
+@functools.cache
+def _prepare(module: str, function: str, *arguments: str) -> work.Job:
+    return getattr(importlib.import_module(f"experiments.speed.{module}"), function)(*arguments)
+
+
+def _time(job: tuple[str, ...]) -> tuple[float, float, dict[str, float]]:
+    """Seconds, the process's peak memory in MB, and the job's own figures."""
+    run = _prepare(*job)
+    started = time.perf_counter()
+    figures = run() or {}
+    seconds = time.perf_counter() - started
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return seconds, peak / 1e6, figures
+
+
+def _process() -> ProcessPoolExecutor:
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _measure(case: Case) -> list[tuple[float, float, dict[str, float]]]:
+    with contextlib.ExitStack() as stack:
+        workers = [(stack.enter_context(_process()), contender.job) for contender in case.contenders]
+        turns = [[worker.submit(_time, job).result() for worker, job in workers] for _ in range(case.repeats)]
+    return [(statistics.median(turn[0] for turn in own), *own[-1][1:]) for own in zip(*turns, strict=True)]
+
+
+def main(groups: list[str]) -> None:
+    if not set(groups) <= set(GROUPS):
+        sys.exit(f"{__doc__}\nThe groups are: {', '.join(GROUPS)}.")
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ |= {work.FOLDER_VARIABLE: folder, "TQDM_DISABLE": "1"}
+        with _process() as worker:
+            worker.submit(_prepare, "ours", "store_data").result()
+        ((seconds, _, _),) = _measure(Case("", (Contender("", ("peers", "product_rate")),), repeats=5))
+        rate = 10 * 2 * 2048**3 / seconds
+        print(f"Large float32 matrix products run at {rate / 1e9:.0f} GFLOP/s on {os.cpu_count()} cores.\n")
+        print("| Work | Contender | Time | Ratio | Peak MB | Share of that rate | |\n" + "|---" * 7 + "|")
+        for case in (case for group in groups or GROUPS for case in GROUPS[group]):
+            results = _measure(case)
+            for contender, (seconds, peak, figures) in zip(case.contenders, results, strict=True):
+                each = seconds / case.units
+                cells = [
+                    case.title,
+                    contender.name,
+                    f"{each:.1f} s" if each >= 1 else f"{each * 1e3:.1f} ms",
+                    f"{results[0][0] / seconds:.2f}",
+                    f"{peak:.0f}",
+                    f"{contender.flops / seconds / rate:.0%}" if contender.flops else "",
+                    ", ".join(f"{name} {value:.3g}" for name, value in figures.items()),
+                ]
+                print(f"| {' | '.join(cells)} |", flush=True)

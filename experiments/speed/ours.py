@@ -1,0 +1,137 @@
+"""The work in bnn_jax, through the same functions that a run calls. Compiling is done before the clock starts."""
+
+import dataclasses
+from typing import Any
+
+import jax
+import numpy as np
+
+from bnn_jax import acquisition, keys, training
+from bnn_jax.active import evaluation
+from bnn_jax.active.learner import Learner
+from bnn_jax.active.pool import Pool, overlap
+from bnn_jax.active.ranking import TopScores
+from bnn_jax.data import loading
+from bnn_jax.data.dataset import Dataset, DataSettings
+from bnn_jax.data.splits import Split
+from bnn_jax.posterior import Posterior
+from bnn_jax.runs import build, compile_cache, config_files, settings
+from experiments.speed import work
+
+_BALD = TopScores(acquisition.bald)
+_LABELLED = np.arange(work.LABELS)
+
+
+def store_data() -> None:
+    data = loading.load(DataSettings("fashion_mnist"))
+    work.store(work.Images(data.x[: work.POOL], data.y[: work.POOL], data.test_x, data.test_y))
+
+
+def _learner(data: work.Images, changes: dict[str, Any]) -> Learner:
+    compile_cache.enable()
+    shared = {"train.epochs": work.EPOCHS, "train.batch_size": work.BATCH, "al.draws": work.DRAWS}
+    config = settings.resolve(config_files.override({}, shared | changes))
+    dataset = Dataset("fashion_mnist", data.x, data.y, tuple("0123456789"))
+    return build.build_learner(config, dataset, data.x, np.arange(work.POOL))
+
+
+def _fit(learner: Learner, data: work.Images, epochs: int = work.EPOCHS) -> Posterior:
+    learner = dataclasses.replace(learner, training=dataclasses.replace(learner.training, epochs=epochs))
+    return learner.fit(data.x[_LABELLED], data.y[_LABELLED], keys.root(0))
+
+
+def _acquire(posterior: Posterior, x: np.ndarray, exact: bool, labelled: np.ndarray = _LABELLED) -> np.ndarray:
+    return _BALD.select(keys.root(1), posterior, Pool(x, np.arange(len(x)), labelled, exact), work.ACQUIRED).rows
+
+
+def _compile_acquisition(posterior: Posterior, x: np.ndarray, exact: bool) -> None:
+    _acquire(posterior, x, exact, labelled=np.arange(len(x) - 2 * work.ACQUIRED))
+
+
+def one_round(scoring: str) -> work.Job:
+    data, exact = work.fashion_mnist(), scoring == "exact"
+    learner = _learner(data, {})
+
+    def evaluate(posterior: Posterior) -> float:
+        parts = Split(data.x, data.y, np.arange(work.POOL), (data.test_x, data.test_y))
+        return evaluation.evaluate(posterior, parts)["accuracy"]
+
+    def job() -> dict[str, float]:
+        posterior = _fit(learner, data)
+        _acquire(posterior, data.x, exact)
+        return {"accuracy": evaluate(posterior)}
+
+    untrained = _fit(learner, data, epochs=1)
+    evaluate(untrained)
+    _compile_acquisition(untrained, data.x, exact)
+    return job
+
+
+def step(name: str) -> work.Job:
+    data = work.fashion_mnist()
+    changes = {"method": "map", "network.name": "neural_linear"} if name == "cnn" else {"method": name}
+    # A chain keeps one position, since the PyTorch step keeps none.
+    learner = _learner(data, changes | {"al.draws": 1, "train.epochs": work.STEPS // -(-work.LABELS // work.BATCH)})
+    problem = learner.problem(data.x[_LABELLED], data.y[_LABELLED])
+
+    def job() -> None:
+        jax.block_until_ready(training.train(learner.method, problem, keys.root(0)))
+
+    job()
+    return job
+
+
+def bald() -> work.Job:
+    logits = jax.device_put(work.log_probabilities(work.BALD_ROWS))
+
+    def job() -> None:
+        acquisition.bald(logits).block_until_ready()
+
+    job()
+    return job
+
+
+def batch_bald() -> work.Job:
+    logits, key = jax.device_put(work.log_probabilities(work.BATCH_BALD_ROWS)), keys.root(0)
+
+    def job() -> None:
+        acquisition.batch_bald(key, logits, work.BATCH_BALD_K, combinations=work.COMBINATIONS).block_until_ready()
+
+    job()
+    return job
+
+
+def neural_linear(how: str) -> work.Job:
+    """BALD on 2,048 rows, from one posterior of 100 draws or from 100 passes through the whole network."""
+    data = work.fashion_mnist()
+    posterior, x = _fit(_learner(data, {"network.name": "neural_linear"}), data, epochs=1), data.x[:2048]
+    passes = [posterior] if how == "shared" else [posterior.take([draw]) for draw in range(work.DRAWS)]
+
+    def job() -> None:
+        acquisition.bald(np.concatenate([each.predict(x) for each in passes])).block_until_ready()
+
+    job()
+    return job
+
+
+def pool(copies: str) -> work.Job:
+    """A default (raced) acquisition from the pool repeated so many times."""
+    data = work.fashion_mnist()
+    posterior, x = _fit(_learner(data, {}), data, epochs=1), np.tile(data.x, (int(copies), 1, 1, 1))
+    _compile_acquisition(posterior, x, exact=False)
+
+    def job() -> dict[str, float]:
+        _acquire(posterior, x, exact=False)
+        return {"data MB": x.nbytes / 1e6}
+
+    return job
+
+
+def racing(method: str) -> work.Job:
+    data = work.fashion_mnist()
+
+    def job() -> dict[str, float]:
+        posterior = _fit(_learner(data, {"method": method}), data)
+        return {"share of the exact batch": overlap(*(_acquire(posterior, data.x, exact) for exact in (True, False)))}
+
+    return job
