@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bnn_jax.data import precision
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.data.encoding import ArrayEncoding
+from bnn_jax.data.limits import MOST_CLASSES
 from bnn_jax.errors import UserError
-
-MOST_CLASSES = 1_000
 
 
 def from_arrays(
@@ -23,9 +23,15 @@ def from_arrays(
         raise UserError(f"{name} has rows of shape {shape}, but test rows of shape {pairs[-1][0].shape[1:]}.")
     labels = np.concatenate([labels for _, labels in pairs])
     classes, codes = _number_classes(name, labels) if task == "classification" else ((), _targets(name, labels))
-    rows = len(pairs[0][0])
-    test_x, test_y = (pairs[1][0], codes[rows:]) if test else (None, None)
-    return Dataset(name, pairs[0][0], codes[:rows], classes, test_x, test_y, raw_encoding=ArrayEncoding(shape))
+    raw = pairs[0][0]
+    loses_digits = not np.can_cast(raw.dtype, np.float32)
+    offsets = precision.offsets(raw.reshape(-1, shape[-1]), name) if loses_digits else np.zeros(0)
+    encoding = ArrayEncoding(shape, offsets=tuple(offsets.tolist()) if offsets.any() else ())
+    inputs = [x if x.dtype == np.uint8 else x.astype(np.float32, copy=False) for x in (encoding(x) for x, _ in pairs)]
+    test_x, test_y = (inputs[1], codes[len(raw) :]) if test else (None, None)
+    blanks = sum(int(np.isnan(x).sum()) for x in inputs if x.dtype != np.uint8)
+    notes = (f"NaN inputs in {name} are imputed with their feature's mean, {blanks:,} in all.",) if blanks else ()
+    return Dataset(name, inputs[0], codes[: len(raw)], classes, test_x, test_y, raw_encoding=encoding, notes=notes)
 
 
 def _checked(name: str, raw_x: ArrayLike, raw_y: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -36,8 +42,6 @@ def _checked(name: str, raw_x: ArrayLike, raw_y: ArrayLike) -> tuple[np.ndarray,
     if x.dtype.kind not in "biuf":
         raise UserError(f"{name} must have numbers in x, not {x.dtype}. For text columns, use a table.")
     x = x[..., None] if x.ndim in (1, 3) else x  # one feature, or grey images
-    with np.errstate(over="ignore"):
-        x = x if x.dtype == np.uint8 else x.astype(np.float32, copy=False)
     if (infinite := np.isinf(x).reshape(len(x), -1).any(1)).any():
         raise UserError(f"Row {infinite.argmax()} of {name} holds an infinite input. Mend it, or make it NaN.")
     if y.dtype.kind == "f" and not np.isfinite(y).all():
@@ -65,4 +69,4 @@ def _number_classes(name: str, labels: np.ndarray) -> tuple[tuple[str, ...], np.
 def _targets(name: str, labels: np.ndarray) -> np.ndarray:
     if labels.dtype.kind not in "biuf":
         raise UserError(f"A regression needs numbers as labels, but {name} has {labels.dtype}.")
-    return labels.astype(np.float32)
+    return precision.targets(labels.astype(np.float64), f"The target of {name}")

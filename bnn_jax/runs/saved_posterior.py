@@ -13,7 +13,7 @@ import numpy as np
 
 from bnn_jax import files, metrics
 from bnn_jax.data.dataset import Dataset
-from bnn_jax.data.encoding import ArrayEncoding, Encoding
+from bnn_jax.data.encoding import ArrayEncoding, Encoding, ImageEncoding, TableEncoding
 from bnn_jax.data.scaling import Scaling
 from bnn_jax.errors import UserError
 from bnn_jax.model import Model
@@ -27,7 +27,7 @@ FORMAT = 1
 
 # A file holds names from these tables, never code.
 _APPLY_FUNCTIONS: dict[str, Callable[..., jax.Array]] = {"network": Model.apply, "linearised": linearised}
-_ENCODINGS: dict[str, Callable[..., Encoding]] = {kind.kind: kind for kind in (ArrayEncoding,)}
+_ENCODINGS: dict[str, Callable[..., Encoding]] = {k.kind: k for k in (ArrayEncoding, ImageEncoding, TableEncoding)}
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

@@ -1,0 +1,77 @@
+"""usage: bnn-jax label --config.data.name=PATH [--config=FILE] [--config.KEY=VALUE ...] [--workdir=DIR]
+
+Trains on the rows of a table, or the images in a folder, that have labels. Writes to_label_001.csv, with the
+rows most worth labelling, and predictions.csv. Fill in the label column of either, with ? for a row to skip,
+and run the same command again. Your own file is never changed.
+
+examples:
+  bnn-jax label --config.data.name=lab.csv --config.data.id_column=id --config.data.label_column=label
+  bnn-jax label --config.data.name=photos --config.al.batch=50 --workdir=photo_labels
+"""
+
+import numpy as np
+from absl import flags
+
+from bnn_jax.cli import terminal
+from bnn_jax.cli.arguments import Arguments, define_config_flags
+from bnn_jax.labelling import estimate, job, sheets
+from bnn_jax.runs import compile_cache
+
+_MOST_CLASSES_LISTED = 20
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_config_flags(values, "The folder of sheets. By default, runs/NAME-labelling.", "configs/label.py")
+
+
+def main(arguments: Arguments) -> None:
+    config = arguments.config()
+    compile_cache.enable()
+    with terminal.progress_bar(0, "training") as bar:
+
+        def stepped(done: int, total: int) -> None:
+            if done < bar.n or total != bar.total:  # the next fit has begun
+                bar.reset(total)
+            bar.update(done - bar.n)
+
+        outcome = job.advance(config, arguments.workdir, stepped)
+    for line in (_progress(outcome), _quality(outcome), *_next_steps(outcome)):
+        terminal.say(line)
+
+
+def _progress(outcome: job.Outcome) -> str:
+    rows = outcome.rows
+    skipped = len(rows.ids) - len(rows.labelled) - len(rows.unanswered)
+    line = f"{len(rows.labelled):,} of {len(rows.ids):,} rows are labelled" + (f", {skipped:,} skipped" * bool(skipped))
+    if not 0 < len(rows.classes) <= _MOST_CLASSES_LISTED:
+        return f"{line}."
+    counts = np.bincount(rows.y[rows.labelled], minlength=len(rows.classes))
+    return f"{line}: " + ", ".join(f"{name} ({count:,})" for name, count in zip(rows.classes, counts, strict=True))
+
+
+def _quality(outcome: job.Outcome) -> str:
+    if not outcome.rows.can_train:
+        return "There is no model until two different labels are known, so accuracy cannot be estimated."
+    if found := outcome.estimate:
+        return (
+            f"Estimated {found.metric}: {found.value:.3g} (95% interval {found.low:.3g} to {found.high:.3g}), "
+            f"by cross-validation on {found.rows:,} randomly chosen rows."
+        )
+    if outcome.random >= estimate.FEWEST_ROWS:
+        return "Accuracy is not estimated, since label.folds is 0."
+    return (
+        f"Accuracy cannot be estimated yet: that takes {estimate.FEWEST_ROWS} labels of randomly chosen rows, "
+        f"and there are {outcome.random}. Each sheet has a share of them, set by label.random_share."
+    )
+
+
+def _next_steps(outcome: job.Outcome) -> list[str]:
+    lines = [f"Predictions are in {outcome.folder / sheets.PREDICTIONS}."] * outcome.rows.can_train
+    lines += [f"Still blank in {outcome.folder / name}: {count:,}." for name, count in outcome.waiting.items()]
+    if batch := outcome.batch:
+        sheet = outcome.folder / f"{batch.stem}.csv"
+        return [*lines, f"Next: label the {len(batch.ids):,} rows of {sheet}, and run the same command again."]
+    return [
+        *lines,
+        "Next: fill those in, and run the same command again." if outcome.waiting else "No row is left to label.",
+    ]

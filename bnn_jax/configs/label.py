@@ -1,0 +1,26 @@
+"""Choosing which of your own rows to label next, by MC dropout and BALD. See docs/labelling.md.
+
+    bnn-jax label --config=configs/label.py --config.data.name=lab.csv \\
+        --config.data.id_column=id --config.data.label_column=label --workdir=labels
+
+With a few thousand rows and a few hundred labels, a turn takes well under a minute on two CPU cores.
+"""
+
+import dataclasses
+
+from ml_collections import ConfigDict
+
+from bnn_jax.configs import defaults
+from bnn_jax.labelling.job import LabelSettings
+
+
+def get_config() -> ConfigDict:
+    config = defaults()
+    config.method = "mc_dropout"
+    config.acquisition = "bald"
+    config.data.name = "your_data.csv"
+    config.network.hidden = (100, 100)
+    config.al.update(initial=20, batch=20, draws=50)
+    config.train.update(epochs=300, batch_size=64)
+    config.label = dataclasses.asdict(LabelSettings())
+    return config

@@ -1,0 +1,54 @@
+"""An `.npz` file of inputs and labels. Nothing in it is ever unpickled."""
+
+import math
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from bnn_jax.data import limits
+from bnn_jax.data.arrays import from_arrays
+from bnn_jax.data.dataset import Dataset
+from bnn_jax.errors import UserError
+
+_NAMES = ("x", "y", "x_test", "y_test")
+
+
+def load(path: Path, task: str) -> Dataset:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            entries = _entries(path, archive.namelist())
+            for entry in entries.values():
+                _check_header(path, archive, entry)
+            arrays = {name: np.lib.format.read_array(archive.open(entry)) for name, entry in entries.items()}
+    except UserError:
+        raise
+    except (OSError, ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        raise UserError(f"{path} is damaged or is not an .npz file ({error}). Save it with np.savez.") from None
+    test = (arrays["x_test"], arrays["y_test"]) if "x_test" in arrays else None
+    return from_arrays(path.name, arrays["x"], arrays["y"], task, test)
+
+
+def _entries(path: Path, stored: list[str]) -> dict[str, str]:
+    by_name = {entry.lower().removesuffix(".npy").removesuffix("_train"): entry for entry in stored}
+    entries = {name: by_name[name] for name in _NAMES if name in by_name}
+    stray_test = any("test" in name for name in by_name) and len(entries) < len(_NAMES)
+    if not {"x", "y"} <= set(entries) or stray_test:
+        raise UserError(
+            f"{path} holds {', '.join(entry.removesuffix('.npy') for entry in stored[:10]) or 'nothing'}. "
+            "It needs arrays called x and y and, for a test split, both x_test and y_test."
+        )
+    return entries
+
+
+def _check_header(path: Path, archive: zipfile.ZipFile, entry: str) -> None:
+    with archive.open(entry) as file:
+        is_first_version = np.lib.format.read_magic(file) == (1, 0)
+        read = np.lib.format.read_array_header_1_0 if is_first_version else np.lib.format.read_array_header_2_0
+        shape, _, dtype = read(file)
+    subject = f"{entry.removesuffix('.npy')} in {path}"
+    if dtype.hasobject:
+        raise UserError(f"{subject} holds Python objects, which are never loaded. Save it as numbers or as str.")
+    limits.check(subject, math.prod(shape[:1]), limits.MOST_ROWS, "rows", "Use a sample of them.")
+    limits.check(subject, math.prod(shape), limits.MOST_VALUES, "values", "Use fewer rows or features.")

@@ -1,0 +1,166 @@
+"""One turn of labelling: read the sheets, train, write the next ones.
+
+Every file is replaced whole, and the ledger is written before any sheet that depends on it. So a kill at
+any moment loses nothing, and the next run ends where an unbroken one would.
+"""
+
+import dataclasses
+import logging
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bnn_jax import keys
+from bnn_jax.data import own
+from bnn_jax.data.dataset import DataSettings
+from bnn_jax.data.examples import Examples
+from bnn_jax.data.spelling import fold
+from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.labelling import answers as answering
+from bnn_jax.labelling import learning, predictions, sheets
+from bnn_jax.labelling import ledger as ledgers
+from bnn_jax.labelling.answers import Answers
+from bnn_jax.labelling.estimate import Estimate
+from bnn_jax.labelling.ids import Ids
+from bnn_jax.labelling.learning import Rows, Student
+from bnn_jax.labelling.ledger import Batch, Ledger
+from bnn_jax.ranges import Count, Rate
+from bnn_jax.runs import folder as folders
+from bnn_jax.runs import schema, settings
+from bnn_jax.runs.run import advice_on_divergence
+from bnn_jax.runs.settings import Config
+from bnn_jax.training import OnSteps
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelSettings:
+    """The `label.*` settings; docs/labelling.md explains each."""
+
+    random_share: Rate = 0.2
+    folds: Count = 3
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Outcome:
+    """`random` counts the labelled rows that were drawn at random, and `waiting` each older sheet's blank rows."""
+
+    folder: Path
+    rows: Rows
+    estimate: Estimate | None
+    random: int
+    batch: Batch | None
+    waiting: dict[str, int]
+
+
+def advance(raw_config: Mapping[str, Any], workdir: Path | None = None, on_steps: OnSteps | None = None) -> Outcome:
+    config = settings.resolve(raw_config)
+    options = LabelSettings(**schema.complete(LabelSettings, raw_config.get("label", {}), "label."))
+    if options.folds == 1:
+        raise UserError("label.folds must be at least 2, or 0 for no estimate of accuracy.")
+    data: DataSettings = settings.group(config, "data")
+    path = Path(data.name).expanduser().resolve()
+    folder = workdir or Path("runs", f"{path.stem}-labelling")
+    if path.parent == folder.resolve() and sheets.is_sheet(path):
+        raise UserError(f"{path.name} would be taken for a sheet, and might be overwritten. Choose another --workdir.")
+    source = own.read_examples(data, labelling=True)
+    _warn(*source.notes)
+
+    with folders.locked(folder):
+        as_read = sheets.fingerprint(folder / sheets.PREDICTIONS)
+        ledger, answers = _collect(folder, source, data, path.name, as_read)
+        rows = learning.arrange(source, answers, config)
+        _warn(*answers.notes, *rows.notes)
+        student = learning.student(rows, config, on_steps)
+        ledgers.write(folder, ledger)
+
+        random = rows.among(rows.labelled, ledger.random_ids)
+        try:
+            columns = student.predictions() if rows.can_train else None
+            estimate = student.estimate(random, options.folds) if rows.can_train else None
+            batch = _next_batch(folder, ledger, answers, student, config, options)
+        except DivergedError as error:
+            raise DivergedError(
+                f"The fit diverged: {error}. Your labels are saved. {advice_on_divergence(config)}"
+            ) from None
+        _warn(*student.posterior.warnings if rows.can_train else ())
+
+        if batch:
+            earlier = [other for other in ledger.batches if other.number < batch.number]
+            ledger = dataclasses.replace(ledger, batches=(*earlier, batch))
+            ledgers.write(folder, ledger)
+            sheets.write_batch(folder / f"{batch.stem}.csv", batch.ids, source.separator)
+        table = predictions.sheet_rows(source, answers, data.task, rows.classes, columns)
+        written = sheets.write_predictions(folder, table, source.separator, as_read, ledger.predictions)
+        ledgers.write(folder, dataclasses.replace(ledger, predictions=written))
+    return Outcome(folder, rows, estimate, len(random), batch, {s: len(ids) for s, ids in answers.waiting.items()})
+
+
+def _collect(folder: Path, source: Examples, data: DataSettings, name: str, as_read: str) -> tuple[Ledger, Answers]:
+    """The answers so far, and the ledger with those that are new."""
+    described = {
+        "name": name,
+        "id_column": fold(data.id_column or "id"),
+        "label_column": fold(data.label_column or "label"),
+    }
+    stored = ledgers.read(folder)
+    if stored is None and as_read:
+        raise UserError(
+            f"{folder} holds a {sheets.PREDICTIONS} but no {ledgers.FILE}. Move it, or choose another --workdir."
+        )
+    ids = Ids(source.ids)
+    ledger = (stored or Ledger(described)).renamed(ids.current)
+    for key, before in ledger.source.items():
+        if before != described.get(key) and key == "name":
+            _warn(f"{folder} was last used for {before}. Its labels are applied to {name} by id.")
+        elif before != described.get(key) and ledger.labels:
+            raise UserError(f"{folder} holds labels for data.{key}={before}. Set that, or choose another --workdir.")
+    found = [sheets.read(path, data) for path in sheets.find(folder)]
+    answers = answering.gather(source, ids, found, ledger, data.classes)
+    if as_read not in ("", ledger.predictions) and answers.shown.items() <= ledger.labels.items():
+        _warn(
+            f"{sheets.PREDICTIONS} was edited, but has nothing new in its column 'label', the only one that is "
+            f"read. Your version is kept in {folder / sheets.EDITED}."
+        )
+    return dataclasses.replace(ledger, source=described, labels=answers.typed), answers
+
+
+def _next_batch(
+    folder: Path, ledger: Ledger, answers: Answers, student: Student, config: Config, options: LabelSettings
+) -> Batch | None:
+    """None if the last batch is still waiting and nothing has been answered since, or if no row is left."""
+    rows, last = student.rows, ledger.batches[-1] if ledger.batches else None
+    if last and last.answered == answers.count and any(name.lower().startswith(last.stem) for name in answers.waiting):
+        return None
+    waiting = rows.among(rows.unanswered, {name for names in answers.waiting.values() for name in names})
+    if not len(free := np.setdiff1d(rows.unanswered, waiting)):
+        return None
+    # A batch with no sheet and no answers was cut off by a kill, or thrown away, and its number is used again.
+    numbers = [batch.number for batch in ledger.batches if not ledger.labels.keys().isdisjoint(batch.ids)]
+    numbers += [int(m[1]) for path in sheets.find(folder) if (m := re.match(r"to_label_(\d+)", path.name.lower()))]
+    number = max(numbers, default=0) + 1
+
+    size = config["al"]["batch"] if rows.can_train else config["al"]["initial"] or config["al"]["batch"]
+    by_chance = (
+        size
+        if not rows.can_train or config["acquisition"] == "random"
+        else math.ceil(size * options.random_share - 1e-9)
+    )
+    generator = keys.host_generator(keys.derive(student.key, "batch", number))
+    # The random rows are drawn first, or they would be a sample of only what the acquisition leaves.
+    random = generator.permutation(free)[:by_chance]
+    chosen, warnings = student.select(np.setdiff1d(free, random), size - by_chance, number)
+    _warn(*warnings)
+    # Shuffled, so that the first half of a sheet is as good a sample as the whole.
+    asked = generator.permutation(np.concatenate([random, chosen]))
+    return Batch(number, [rows.ids[row] for row in asked], [rows.ids[row] for row in random], answers.count)
+
+
+def _warn(*notes: str) -> None:
+    for note in notes:
+        logger.warning(note)

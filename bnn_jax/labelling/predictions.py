@@ -1,0 +1,76 @@
+"""Each row's prediction and uncertainty, and the sheet that shows them."""
+
+from collections.abc import Iterator, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bnn_jax import metrics
+from bnn_jax.active import evaluation
+from bnn_jax.data.class_names import SKIP
+from bnn_jax.data.examples import Examples
+from bnn_jax.data.tables.grid import number_text
+from bnn_jax.errors import DivergedError
+from bnn_jax.labelling.answers import Answers
+from bnn_jax.labelling.sheets import guarded
+from bnn_jax.posterior import Posterior
+
+COLUMNS = {
+    "classification": ("prediction", "probability", "entropy", "bald"),
+    "regression": ("prediction", "deviation", "epistemic_deviation"),
+}
+_ROWS_PER_PASS = 2**16
+
+
+def predict(posterior: Posterior, x: np.ndarray, rows: np.ndarray | None = None) -> dict[str, np.ndarray]:
+    """The task's `COLUMNS`, each [len(rows)]. A predicted class is its position."""
+    columns = posterior.map_rows(_summarise, x, rows)
+    if not all(np.isfinite(values).all() for values in columns.values()):
+        raise DivergedError("its predictions are not finite")
+    return columns
+
+
+def _summarise(posterior: Posterior, x: jax.Array) -> dict[str, jax.Array]:
+    outputs = posterior.block_outputs(x)
+    split = evaluation.uncertainties(posterior, outputs)
+    if posterior.model.likelihood.task == "regression":
+        return {
+            "prediction": outputs[..., 0].mean(0),
+            "deviation": jnp.sqrt(split["aleatoric_variance"] + split["epistemic_variance"]),
+            "epistemic_deviation": jnp.sqrt(split["epistemic_variance"]),
+        }
+    log_p = metrics.log_predictive(outputs)
+    best = {"prediction": log_p.argmax(-1), "probability": jnp.exp(log_p.max(-1))}
+    return best | {name: split[name] for name in ("entropy", "bald")}
+
+
+def sheet_rows(
+    source: Examples, answers: Answers, task: str, classes: Sequence[str], columns: dict[str, np.ndarray] | None
+) -> Iterator[Sequence[str]]:
+    """The header and rows of `predictions.csv`. Before there is a model, `columns` is None."""
+    names = [guarded(name) for name in classes]
+
+    def label_text(label: str) -> str:
+        is_number = task == "regression" and label not in ("", SKIP)
+        return number_text(float(label), source.decimal) if is_number else guarded(label)
+
+    def cells(column: str, part: slice) -> list[str]:
+        if columns is None:
+            return [""] * len(source.ids[part])
+        values = columns[column][part].tolist()
+        if column == "prediction" and classes:
+            return [names[value] for value in values]
+        digits = ".12g" if column == "prediction" and columns[column].dtype == np.float64 else ".6g"
+        return [format(value, digits).replace(".", source.decimal) for value in values]
+
+    yield ("id", "label", *COLUMNS[task], "known_label")
+    for start in range(0, len(source.ids), _ROWS_PER_PASS):
+        part = slice(start, start + _ROWS_PER_PASS)
+        yield from zip(
+            map(guarded, source.ids[part]),
+            (label_text(answers.shown.get(name, "")) for name in source.ids[part]),
+            *(cells(column, part) for column in COLUMNS[task]),
+            map(label_text, answers.labels[part]),
+            strict=True,
+        )
