@@ -182,7 +182,8 @@ def _tune(
     survey, winners = Survey(survey.path), []
     for learner, trials in learners.items():
         if any(trial.arm.label not in planned.skipped for trial in trials):
-            winners.append(_show_trials(learner, trials, [tuning.score(t, seeds, survey) for t in trials], len(seeds)))
+            scores = [tuning.score(trial, seeds, survey) for trial in trials]
+            winners.append(_show_trials(learner.label, trials, scores, len(seeds)))
     found = [winner for winner in winners if winner is not None]
     merged = {key: value for winner in found for key, value in winner.items()}
     if all(winner.items() <= merged.items() for winner in found):

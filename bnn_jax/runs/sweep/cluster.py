@@ -24,14 +24,14 @@ class DaskWorkers(Workers):
 
     def __init__(self, address: str) -> None:
         # Given no host, Dask would go looking for this machine's outside address.
-        if not re.fullmatch(r"(\w+://)?([\w.-]+|\[[\da-fA-F:]+\]):\d+", address):
+        if not re.fullmatch(r"((tcp|tls|ucx|wss?)://)?([\w.-]+|\[[\da-fA-F:]+\]):\d+", address):
             raise UserError(f"--scheduler={address} must name a host and a port, as in tcp://127.0.0.1:8786.")
         try:
             import distributed
         except ImportError:
             raise UserError("--scheduler needs Dask. Install it with: pip install 'bnn_jax[cluster]'") from None
         try:
-            self._client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
+            self._client = distributed.Client(address, timeout=CONNECT_SECONDS)
         except (OSError, ValueError, TypeError, OverflowError):
             raise UserError(f"No Dask scheduler answers at {address}. Check the address, and that it runs.") from None
         self._address = address

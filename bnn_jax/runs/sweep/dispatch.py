@@ -1,6 +1,7 @@
 """Handing jobs to workers of any kind, one at a time each."""
 
 import abc
+import collections
 from collections.abc import Hashable, Iterator, Sequence
 
 from bnn_jax.runs.sweep.job import Job, Outcome, execute
@@ -69,6 +70,5 @@ def dispatch(jobs: Sequence[Job], workers: Workers) -> Iterator[tuple[Job, Outco
 
 def _next_job(ready: Sequence[Job], own: set[str], compiled: dict[Hashable, set[str]]) -> Job:
     """The first job whose programs this worker has compiled; or else one that the fewest others have."""
-    holders = {job.learner: 0 for job in ready}
-    holders = {learner: sum(learner in theirs for theirs in compiled.values()) for learner in holders}
+    holders = collections.Counter(learner for theirs in compiled.values() for learner in theirs)
     return min(ready, key=lambda job: 0 if job.learner in own else 1 + holders[job.learner])

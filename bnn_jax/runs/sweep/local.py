@@ -32,7 +32,7 @@ class Share:
 
 def divide(count: int, cores: Sequence[int], gpus: Sequence[str]) -> list[Share]:
     """Equal shares, leaving any odd cores idle, because last digits can depend on the number of threads."""
-    room, kind = min((len(cores), "cores"), (len(gpus) or len(cores), "GPUs" if gpus else "cores"))
+    room, kind = (len(gpus), "GPUs") if 0 < len(gpus) < len(cores) else (len(cores), "cores")
     if count > room:
         logger.warning("Using %d of the %d workers asked for: there are no more %s to give them.", room, count, kind)
         count = room

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bnn_jax.active.learner import Learner, Training
+from bnn_jax.active.pool import Strategy
 from bnn_jax.data import loading
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.errors import UserError
@@ -66,9 +67,12 @@ class Survey:
         classes = 2 if self.task(config) == "classification" else 0
         model = build_model(settings.resolve({"network": {"hidden": ()}}), (1,), classes)
         learner = Learner(model, build.build_method(config), Training(), config["al"]["draws"])
+        chosen = settings.make("acquisition", config["acquisition"], config)
         try:
-            build.build_strategy(config, learner)
+            build.build_strategy(config, learner, chosen)
         except UserError as error:
+            if not (isinstance(chosen, Strategy) or callable(chosen)):
+                raise  # it is no acquisition at all
             return error
         return None
 

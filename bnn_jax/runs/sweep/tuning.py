@@ -16,15 +16,16 @@ from bnn_jax.runs.sweep import plan
 from bnn_jax.runs.sweep.arms import Arm, with_validation
 from bnn_jax.runs.sweep.survey import Survey
 
-_FACTORS = (1, 3, 1 / 3, 10, 1 / 10, 30, 1 / 30, 100, 1 / 100)
-MOST_TRIALS = len(_FACTORS)
+# Each multiplies and divides. There are enough for every trial even if a setting's range allows only one of the two.
+_FACTORS = (3, 10, 30, 100, 300, 1000, 3000, 10_000)
+MOST_TRIALS = 1 + len(_FACTORS)
 _STEP_SIZES = (".learning_rate", ".step_size")
 # Beside the step size. The KL weight and the temperature are left alone: they would change the objective.
 _ALTERNATIVES: dict[str, tuple[Any, ...]] = {
     "methods.mc_dropout.rate": (0.5, 0.1),
-    "methods.bbb.rho_init": (-5.0, -3.0),
-    "methods.bbb_local.rho_init": (-5.0, -3.0),
-    "methods.low_rank.rho_init": (-5.0, -3.0),
+    "methods.bbb.rho_init": ("uniform", "normal"),
+    "methods.bbb_local.rho_init": ("uniform", "normal"),
+    "methods.low_rank.rho_init": ("uniform", "normal"),
 }
 
 
@@ -49,7 +50,7 @@ def search_space(config: Config, trials: int) -> list[dict[str, Any]]:
     axes = {key: [*dict.fromkeys([flat[key], *values])] for key, values in _ALTERNATIVES.items() if key in flat}
     reals = [key for key, value in flat.items() if isinstance(value, float) and value > 0]
     for key in ([key for key in reals if key.endswith(_STEP_SIZES)] or reals)[:1]:
-        scaled = [flat[key], *(float(f"{flat[key] * factor:.3g}") for factor in _FACTORS[1:])]
+        scaled = [flat[key], *(float(f"{flat[key] * factor**power:.3g}") for factor in _FACTORS for power in (1, -1))]
         axes[key] = [value for value in scaled if _is_allowed(override(config, {key: value}))]
     places = sorted(itertools.product(*(range(len(values)) for values in axes.values())), key=sum)
     return [{key: axes[key][i] for key, i in zip(axes, place, strict=True)} for place in places[:trials]]
@@ -63,17 +64,18 @@ def _is_allowed(config: Config) -> bool:
     return True
 
 
-def trials_of(arms: Sequence[Arm], trials: int, labels: int | None) -> dict[str, list[Trial]]:
-    """The trials of each learner among `arms`. One is a single fit on `labels` random rows."""
-    found = {}
+def trials_of(arms: Sequence[Arm], trials: int, labels: int | None) -> dict[Arm, list[Trial]]:
+    """The trials of each distinct learner among `arms`. A trial is a single fit on `labels` random rows."""
+    found: dict[Arm, list[Trial]] = {}
     for arm in arms:
         schedule = arm.config["al"]
         count = labels or schedule["initial"] + schedule["budget"] // 2
         passive = {"al.initial": count, "al.budget": 0, "al.replay": "", "acquisition": "random", "acquisitions": {}}
         config = with_validation(override(arm.config, passive | {"save_posterior": False}))
-        if (learner := Arm(config, arm.changes).label) not in found:
-            found[learner] = [
-                Trial(changes, Arm(settings.resolve(override(config, changes)), {**arm.changes, **changes}))
+        if all(config != learner.config for learner in found):
+            shown = {key: value for key, value in arm.changes.items() if not key.startswith("acquisitions.")}
+            found[Arm(config, shown)] = [
+                Trial(changes, Arm(settings.resolve(override(config, changes)), shown | changes, None, arm.crossed))
                 for changes in search_space(config, trials)
             ]
     return found
