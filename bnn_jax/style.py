@@ -12,6 +12,7 @@ from bnn_jax import files
 
 # Okabe and Ito's palette, which stays distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#7F7F7F")
+MARKERS = "osD^vP<>Xph*"
 
 _RC: Any = {
     "font.size": 10,

@@ -99,6 +99,8 @@ def baselines(group: Group, name: str | None = None) -> dict[Arm, Arm]:
     stand_in = next((arm for arm in group.arms if arm.is_random), group.arms[0])
     candidates = _called(group, name or "") or _of_stem(group, usual_baseline(group))
     candidates = candidates or _of_stem(group, arms.stem(stand_in.settings))
+    if len(candidates) == len(group.arms):  # which would leave nothing to compare
+        candidates = candidates[:1]
     return {arm: arm if arm in candidates else arms.nearest(arm, candidates) or arm for arm in group.arms}
 
 

@@ -77,6 +77,7 @@ def of_group(
     """`comparisons` and `baselines` are the group's own, and `baseline` is the name that the user gave."""
     statistics, metrics, rounds = statistics_of(group), HEADLINES[group.task], len(group.labels) > 1
     shown = shown_arms(group, baselines)
+    ranked = sorted(shown, key=lambda arm: arm.curves("nll").mean())
     looks, measure = curves.looks(shown, baselines), verdicts.STATISTICS[statistics[0]]
 
     def plot(name: str, title: str, caption: str, draw: Callable[..., Figure], *data: object, rank: int = 2) -> Plot:
@@ -150,7 +151,7 @@ def of_group(
                 heat_map("networks", "Across networks", (c.arm for c in networks), (c.reference for c in networks)),
             ],
         ),
-        ("Every pair", "", [heat_map("pairwise", "Arm against arm", shown, shown) if len(shown) > 1 else None]),
+        ("Every pair", "", [heat_map("pairwise", "Arm against arm", ranked, ranked) if len(shown) > 1 else None]),
         ("Fidelity", "", of_fidelity(closeness, comparisons) if closeness else []),
         (
             "Calibration and uncertainty",

@@ -25,7 +25,6 @@ UNCERTAINTIES = {
     "uncertainty.epistemic_variance": "Epistemic variance",
 }
 _WIDTH = 11.0
-_MARKERS = "osD^vP<>Xph*"
 _DASHES = ("-", (0, (5, 1.5)), (0, (4, 1.2, 1, 1.2)), (0, (8, 1.5, 1, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
 _RANDOM_DASH = (0, (1, 1.4))
 
@@ -35,7 +34,7 @@ def looks(shown: Sequence[Arm], baselines: Mapping[Arm, Arm]) -> Looks:
     plain = dict.fromkeys(arms.frozen(baselines[arm].learner) for arm in shown)
     others = [key for key in dict.fromkeys(arms.frozen(arm.learner) for arm in shown) if key not in plain]
     colours = dict.fromkeys(plain, "black") | {key: style.COLOURS[i % 6] for i, key in enumerate(others)}
-    markers = {key: _MARKERS[i % len(_MARKERS)] for i, key in enumerate(colours)}
+    markers = {key: style.MARKERS[i % len(style.MARKERS)] for i, key in enumerate(colours)}
     choosers = {arm: arms.frozen({k: v for k, v in arm.settings.items() if k not in arm.learner}) for arm in shown}
     ways = list(dict.fromkeys(choosers[arm] for arm in shown if not arm.is_random and baselines[arm] is not arm))
     result = {}
@@ -128,6 +127,7 @@ def reliability(looks: Looks) -> Figure:
         panel.plot(confidence, accuracy, color=colour, linewidth=1)
         panel.scatter(confidence, accuracy, 3 + 120 * count / max(count.sum(), 1), colour, zorder=3, clip_on=False)
         panel.set_title(style.wrapped(arm.name, 24), fontsize=8.5)
+        panel.tick_params(labelbottom=True)
     axes[0, 0].set(xlim=(0, 1), ylim=(0, 1))
     for axis in (axes[0, 0].xaxis, axes[0, 0].yaxis):
         axis.set_ticks([0, 0.5, 1], ["0", "0.5", "1"])

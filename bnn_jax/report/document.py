@@ -71,6 +71,8 @@ def build(path: Path, baseline: str | None = None, target: Target | None = None,
         by_group[comparison.group].append(comparison)
     baselines = {arm: own for group in groups for arm, own in comparisons.baselines(group, baseline).items()}
     several = len(groups) > 1
+    # Fidelity was measured on one data set, and must not be set beside the gains on another.
+    one_data_set = len({group.protocol["data.hash"] for group in groups}) == 1
     chapters = [
         contents.of_group(
             group,
@@ -79,14 +81,14 @@ def build(path: Path, baseline: str | None = None, target: Target | None = None,
             {arm: baselines[arm] for arm in group.arms},
             baseline,
             target,
-            closeness,
+            closeness if one_data_set else None,
         )
         for index, group in enumerate(groups)
     ]
     spanning = contents.sections(
         [
             ("Side by side", "", contents.across_groups(groups, baselines) if several else []),
-            ("Fidelity", "", contents.of_fidelity(closeness, []) if closeness and not groups else []),
+            ("Fidelity", "", contents.of_fidelity(closeness, []) if closeness and not one_data_set else []),
         ]
     )
     cautions = [fidelity.UNCONVERGED] if closeness and not closeness.converged else []

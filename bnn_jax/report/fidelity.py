@@ -103,7 +103,7 @@ def figure(fidelity: Fidelity, gains: Mapping[str, Sequence[Comparison]]) -> Fig
     for index, (measures, comparison) in enumerate(points):
         gap, colour = comparison.difference, style.COLOURS[index % 7]
         face = colour if comparison.question == "random" else "white"
-        look: dict[str, Any] = {"color": colour, "marker": "osD^vP<>Xph*"[index % 12], "markerfacecolor": face}
+        look: dict[str, Any] = {"color": colour, "marker": style.MARKERS[index % 12], "markerfacecolor": face}
         handles[style.wrapped(comparison.arm.name, 40)] = Line2D([], [], linestyle="", **look)
         for panel, key in zip(row, keys, strict=True):
             if key in measures:

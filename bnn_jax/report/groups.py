@@ -127,10 +127,10 @@ def _order(keys: Settings) -> list[tuple[str, float, str]]:
 
 
 def _titles(protocols: Sequence[Settings]) -> list[str]:
-    titles = []
+    titles, data_names = [], {protocol["data.name"] for protocol in protocols}
+    telling = {name: arms.differing([p for p in protocols if p["data.name"] == name]) for name in data_names}
     for protocol in protocols:
-        namesakes = [other for other in protocols if other["data.name"] == protocol["data.name"]]
-        details = arms.listing({key: protocol[key] for key in arms.differing(namesakes) if key in protocol})
+        details = arms.listing({key: protocol[key] for key in telling[protocol["data.name"]] if key in protocol})
         passive = "" if "al.batch" in protocol else "passive"
         titles.append(", ".join(filter(None, [arms.shown(protocol["data.name"]), passive, details])))
     return titles

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from bnn_jax.errors import UserError
-from bnn_jax.runs import folder, identity
+from bnn_jax.runs import folder, identity, settings
 
 HEADLINES = {"classification": ("nll", "accuracy", "ece"), "regression": ("nll", "rmse")}
 _NUMBERS = ("nll", "accuracy", "ece", "rmse", "brier", "joint_nll", "half_agreement")
@@ -71,8 +71,10 @@ def read_runs(root: Path) -> tuple[list[Run], list[LeftOut]]:
             if stored.rounds:
                 runs.append(_checked(name, stored))
             else:
-                left_out.append(LeftOut(name, "unfinished", "It has no round yet."))
-        except ValueError as error:  # a UserError is one too
+                left_out.append(
+                    LeftOut(name, "unfinished", "It has no round: it has only just begun, or failed at once.")
+                )
+        except (UserError, OSError) as error:
             left_out.append(LeftOut(name, "damaged", printable(str(error).replace(f"{path}{os.sep}", ""))))
     return runs, left_out
 
@@ -98,7 +100,8 @@ def typed(value: Any, kind: type, name: str) -> Any:
 
 def _run_folders(root: Path) -> Iterator[Path]:
     seen = set()
-    for place, folders, names in os.walk(root, followlinks=True):
+    unreadable: list[OSError] = []
+    for place, folders, names in os.walk(root, onerror=unreadable.append, followlinks=True):
         if (real := os.path.realpath(place)) in seen:  # a link back to somewhere already searched
             folders.clear()
             continue
@@ -106,6 +109,7 @@ def _run_folders(root: Path) -> Iterator[Path]:
         folders[:] = sorted(name for name in folders if name != "tuning" and not name.startswith("."))
         if folder.HEADER in names or folder.ROUNDS in names:
             yield Path(place)
+    yield from (Path(error.filename) for error in unreadable)  # so that they are named
 
 
 def _checked(name: str, stored: folder.StoredRun) -> Run:
@@ -148,7 +152,7 @@ def _checked(name: str, stored: folder.StoredRun) -> Run:
 
 def _identity(header: Mapping[str, Any]) -> dict[str, Any]:
     config, code = typed(header["config"], dict, "config"), typed(header.get("code", {}), dict, "code")
-    for section in ("data", "network", "al"):
+    for section in (*settings.GROUPS, "methods", "acquisitions"):
         typed(config.get(section, {}), dict, section)
     try:
         keys = identity.identity(config, code)

@@ -22,11 +22,15 @@ def cautions(group: Group, baselines: Mapping[Arm, Arm], baseline: str | None, d
     if len(group.arms) == 1:
         found.append("There is only one arm, so nothing is compared.")
     elif lacks_baseline(group, baseline):
-        stand_in = arms.stem(baselines[group.arms[0]].settings)
+        stand_in = _some([arm.name for arm in dict.fromkeys(baselines.values())])
         found.append(
-            f"There is no {baseline or usual_baseline(group)} arm, so {stand_in} is the baseline. "
+            f"There is no {baseline or usual_baseline(group)} arm, so the baseline is {stand_in}. "
             "--baseline chooses another."
         )
+    if mismatched := [
+        a.name for a in group.arms if a.settings["network.name"] != baselines[a].settings["network.name"]
+    ]:
+        found.append(f"The baseline has another network than {_some(mismatched)}.")
     if longer := sum(run.labels[-1] > last for run in runs):
         found.append(
             f"Curves are cut at {last:,} labels; {longer} of {len(runs)} runs go further. --labels moves the cut."
@@ -37,7 +41,7 @@ def cautions(group: Group, baselines: Mapping[Arm, Arm], baseline: str | None, d
     if short := list(dict.fromkeys(name for name, run in group.named_runs if run not in used)):
         found.append(
             f"Runs of {_some(short)} stop short of {last:,} labels and are left out. "
-            "If they failed, the seeds that remain flatter the arm."
+            "If they failed, the seeds that remain may flatter the arm."
         )
     if unpaired := [arm.name for arm in group.arms if not arms.paired(arm, baselines[arm])[0]]:
         found.append(f"No seed in common with the baseline, so no comparison: {_some(unpaired)}.")

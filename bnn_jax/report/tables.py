@@ -51,7 +51,12 @@ class Table:
         return [["" if cell is None else str(cell) for cell in row] for row in [self.columns, *self.rows]]
 
     def plain(self) -> str:
-        texts = self._texts()
+        """For a terminal. Remarks go on a line of their own, to keep it narrow."""
+        texts = [list(self.columns)]
+        for row, whole in zip(self.rows, self._texts()[1:], strict=True):
+            remarks = [cell.remark if isinstance(cell, Cell) else "" for cell in row]
+            texts.append([text.removesuffix(remark) for text, remark in zip(whole, remarks, strict=True)])
+            texts += [remarks] if any(remarks) else []
         widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 

@@ -20,7 +20,7 @@ QUESTIONS = {
     "network": "against the same arm with the other network",
 }
 STATISTICS = {"area": "Area", "final": "Final gap"}
-_NAMED_IN_A_SENTENCE = 4
+_NAMED_IN_A_SENTENCE = 2
 
 
 def select(comparisons: Sequence[Comparison], **wanted: str) -> list[Comparison]:
@@ -48,7 +48,7 @@ def cell(comparison: Comparison) -> Cell:
     elif gap.deviation == gap.mean == 0:
         why = ": identical"
     elif needed:
-        why = f": about {needed} seeds" if needed < math.inf else f": over {statistics.MOST_SEEDS:,} seeds"
+        why = f": needs about {needed} seeds" if needed < math.inf else f": needs over {statistics.MOST_SEEDS:,} seeds"
     else:
         why = ""
     return Cell(text, _values(comparison), comparison.verdict + why, comparison.verdict)
@@ -94,11 +94,13 @@ def everything(comparisons: Sequence[Comparison]) -> list[list[str | float | Non
 def findings(group: Group, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
     """For each question that the group can answer, what was asked and what was found."""
     statistic = statistics_of(group)[0]
+    references = {c.reference.name for c in select(comparisons, question="baseline")}
+    wording = QUESTIONS | ({"baseline": f"against {references.pop()}"} if len(references) == 1 else {})
     asked = [("baseline", metric, statistic) for metric in HEADLINES[group.task]]
     asked += [("baseline", "nll", "final")] if statistic == "area" else []
     asked += [(question, "nll", statistic) for question in QUESTIONS if question != "baseline"]
     return [
-        (f"{METRICS[metric][0]}{_measured_by(group, by)} {QUESTIONS[question]}", _sentence(chosen))
+        (f"{METRICS[metric][0]}{_measured_by(group, by)} {wording[question]}", _sentence(chosen))
         for question, metric, by in asked
         if (chosen := select(comparisons, question=question, metric=metric, statistic=by))
     ]
@@ -112,14 +114,15 @@ def _sentence(comparisons: Sequence[Comparison]) -> str:
     parts = []
     for verdict in ("better", "worse"):
         found = sorted(select(comparisons, verdict=verdict), key=lambda c: -abs(c.difference.mean))
-        listed = [f"{c.arm.name} ({rounded(c.difference.mean, signed=True)})" for c in found[:_NAMED_IN_A_SENTENCE]]
-        more = f" and {len(found) - len(listed)} more" if len(found) > len(listed) else ""
-        parts += [f"{verdict.capitalize()}: {', '.join(listed)}{more}."] if found else []
-    if open_ := select(comparisons, verdict="inconclusive"):
-        soonest = min(c.seeds_needed or math.inf for c in open_)
-        hint = f"; about {soonest} seeds in all might settle {'it' if len(open_) == 1 else 'the clearest'}"
-        count = f"{len(open_)} of {len(comparisons)}"
-        parts.append(f"Inconclusive: {count}{hint if soonest < math.inf else ''}.")
+        listed = [f"{c.arm.name} ({rounded(c.difference.mean, signed=True)})" for c in found]
+        if len(found) > _NAMED_IN_A_SENTENCE:
+            parts.append(f"{len(found)} {verdict}, most of all {listed[0]}.")
+        elif found:
+            parts.append(f"{len(found)} {verdict}: {', '.join(listed)}.")
+    if unsettled := select(comparisons, verdict="inconclusive"):
+        soonest = min(c.seeds_needed or math.inf for c in unsettled)
+        hint = f" ({'the clearest needs' if len(unsettled) > 1 else 'it needs'} about {soonest} seeds)"
+        parts.append(f"{len(unsettled)} inconclusive{hint if soonest < math.inf else ''}.")
     return " ".join(parts)
 
 
@@ -144,7 +147,7 @@ def target_table(group: Group, baselines: Mapping[Arm, Arm], target: targets.Tar
                 arm.name,
                 Cell(rounded(value), {"": value}),
                 Cell(f"{reached} of {len(needed)}", {"seeds": reached, "of": len(needed)}),
-                int(middle) if middle < math.inf else f"never, within {group.labels[-1]:,}",
+                int(middle) if middle < math.inf else f"over {group.labels[-1]:,}" if reached else "never",
                 None if arm is baseline else Cell(" / ".join(map(str, race.values())), race),
             ]
         )
@@ -155,8 +158,9 @@ def target_table(group: Group, baselines: Mapping[Arm, Arm], target: targets.Tar
         ["Arm", f"Target {name}", "Reached by", "Median labels", "Sooner / tied / later"],
         rows,
         ("" if target else "The target is the baseline's mean at the end; --target sets another. ")
-        + "The median is the count by which half of the seeds had reached it. The last column counts seeds against "
-        "the baseline, and a run that never got there is later than any that did.",
+        + "The median is the count by which half of the seeds had reached it; never means no seed did within the "
+        "budget. The last column counts seeds against the baseline: a run that never got there is later than "
+        "any that did.",
     ).without_blank_columns()
 
 
@@ -179,6 +183,6 @@ def replay_table(group: Group, comparisons: Sequence[Comparison], baselines: Map
         "Selector by learner",
         ["Rows chosen by", *arms.names(list(learners.values()))[0]],
         [[selector, *map(row.get, learners)] for selector, row in matrix.items()],
-        f"Log-likelihood {STATISTICS[statistic].lower()} against the baseline. Within a column only the rows chosen "
-        "change, and within a row only the learner.",
+        f"Log-likelihood {STATISTICS[statistic].lower()} against each learner's baseline. Within a column only the "
+        "rows chosen change, and within a row only the learner.",
     )

@@ -12,6 +12,7 @@ import jinja2
 
 import bnn_jax
 from bnn_jax import files, style
+from bnn_jax.errors import UserError
 from bnn_jax.report import summaries, verdicts
 from bnn_jax.report.contents import Plot
 from bnn_jax.report.document import Report
@@ -23,11 +24,15 @@ PAGE = "report.html"
 RESULTS = "results.csv"
 FOLDER = "report"
 MOST_FIGURES = 24  # each takes about a second
+_STARTS = {PAGE: b'<meta name="generator" content="bnn_jax">', RESULTS: b"group,arm,run,"}
 _MANIFEST = ".written.json"
 
 
 def write(report: Report, path: Path, most_figures: int = MOST_FIGURES) -> None:
     """Replaces the report in `path`, and draws at most `most_figures` figures, the most important first."""
+    for name, start in _STARTS.items():
+        if (path / name).is_file() and start not in (path / name).read_bytes()[:500]:
+            raise UserError(f"{path / name} is not from an earlier report, and would be replaced. Move it first.")
     items = list(_named(report))
     plots = sorted(((name, item) for name, item in items if isinstance(item, Plot)), key=lambda named: named[1].rank)
     outputs = (
