@@ -1,6 +1,8 @@
 """The thesis's SVHN protocol: MC dropout on the CNN's last layer, acquiring by BALD.
 
-bnn-jax al --config=configs/svhn_bald.py
+    bnn-jax al --config=configs/svhn_bald.py
+
+It goes from 1,000 labels to 3,500. docs/papers.md estimates the running time.
 """
 
 from ml_collections import ConfigDict

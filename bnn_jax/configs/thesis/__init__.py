@@ -1,0 +1,1 @@
+"""The thesis's studies, each named for the first figure or table that it gives."""

@@ -1,0 +1,102 @@
+"""The poster's toy regressions: each method's aleatoric and epistemic bands, beside the exact answer."""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import scipy.stats
+from matplotlib.figure import Figure
+
+from bnn_jax import acquisition, style
+from bnn_jax.data import toys
+from bnn_jax.data.dataset import Dataset
+from bnn_jax.data.splits import Rows
+from bnn_jax.errors import UserError
+from bnn_jax.report.tables import Table
+from bnn_jax.studies.outputs import number
+from bnn_jax.studies.toy_runs import ToyRun
+
+INPUTS = np.linspace(-5, 5, 201)
+_COLUMNS = 4
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Bands:
+    """A fit to the rows `seen`. Its mean and two standard deviations are each [len(INPUTS)]."""
+
+    name: str
+    seen: Rows
+    mean: np.ndarray
+    aleatoric: np.ndarray
+    epistemic: np.ndarray
+    test_nll: float
+
+    @property
+    def among_data(self) -> np.ndarray:
+        """A mask of `INPUTS`."""
+        return (self.seen[0].min() <= INPUTS) & (self.seen[0].max() >= INPUTS)
+
+
+def check(data: Dataset) -> None:
+    if data.name not in toys.GP_NOISE:
+        raise UserError(f"{data.name} has no exact answer to draw. Set data.name to {' or '.join(toys.GP_NOISE)}.")
+
+
+def fit(run: ToyRun) -> Bands:
+    """The bands of the run's last round."""
+    rows: list[int] = []
+    for record, posterior in run.rounds():
+        rows += record["added"]
+        outputs = posterior.predict(INPUTS[:, None].astype(np.float32))
+    aleatoric, epistemic = np.sqrt(acquisition.regression_split(outputs))
+    parts = run.experiment.parts
+    mean = np.asarray(outputs)[..., 0].mean(0)
+    return Bands(run.name, (parts.x[rows], parts.y[rows]), mean, aleatoric, epistemic, record["nll"])
+
+
+def exact(data_name: str, seen: Rows, test: Rows) -> Bands:
+    """The posterior of the process that made the data, which knows its kernel and its noise."""
+    noise = toys.GP_NOISE[data_name]
+    x, test_x = (inputs[:, 0].astype(np.float64) for inputs in (seen[0], test[0]))
+    covariance = toys.gp_kernel(x, x) + np.diag(noise(x) ** 2)
+
+    def predict(inputs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        cross = toys.gp_kernel(x, inputs)
+        gain = np.linalg.solve(covariance, cross)
+        return seen[1] @ gain, np.sqrt(1 - (cross * gain).sum(0))
+
+    (mean, epistemic), (test_mean, test_epistemic) = predict(INPUTS), predict(test_x)
+    nll = -scipy.stats.norm.logpdf(test[1], test_mean, np.hypot(test_epistemic, noise(test_x))).mean()
+    return Bands("exact GP", seen, mean, noise(INPUTS), epistemic, float(nll))
+
+
+@style.styled()
+def draw(fits: Sequence[Bands], test: Rows) -> Figure:
+    columns = min(_COLUMNS, len(fits))
+    figure, panels = style.panels(math.ceil(len(fits) / columns), columns, size=(2.9, 2.6), sharex=True, sharey=True)
+    targets = np.concatenate([fits[0].seen[1], test[1]])
+    for axes, bands in zip(panels.flat, fits, strict=False):
+        for part, colour, opacity in (("aleatoric", style.COLOURS[4], 0.35), ("epistemic", style.COLOURS[0], 0.4)):
+            reach = 2 * getattr(bands, part)
+            options = {"color": colour, "alpha": opacity, "linewidth": 0, "label": f"{part}, ±2σ"}
+            axes.fill_between(INPUTS, bands.mean - reach, bands.mean + reach, **options)
+        axes.scatter(*bands.seen, s=3, color="black", linewidths=0, label="training rows")
+        axes.scatter(*test, s=3, color="#999999", linewidths=0, label="test rows")
+        axes.plot(INPUTS, bands.mean, color=style.COLOURS[0], linewidth=1.2, label="mean")
+        axes.set(title=bands.name, xlim=INPUTS[[0, -1]], ylim=(targets.min() - 2, targets.max() + 2))
+    for axes in panels.flat[len(fits) :]:
+        axes.set_visible(False)
+    handles = panels.flat[0].get_legend_handles_labels()
+    figure.legend(*handles, loc="outside lower center", ncols=columns + 1, markerscale=3)
+    return figure
+
+
+def table(fits: Sequence[Bands], name: str) -> Table:
+    def row(bands: Bands) -> list[float]:
+        epistemic = bands.epistemic[bands.among_data].mean(), bands.epistemic[[0, -1]].mean()
+        return [*epistemic, *np.interp([-2, 1.5], INPUTS, bands.aleatoric), bands.test_nll]
+
+    columns = ["Method", "Epistemic σ among the data", "At x = ±5", "Noise σ at x = −2", "At x = 1.5", "Test NLL"]
+    rows = [[bands.name, *map(number, row(bands))] for bands in fits]
+    return Table(name, "Uncertainty by place", columns, rows, "One seed. Test rows lie beyond the training rows.")

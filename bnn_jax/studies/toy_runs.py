@@ -1,0 +1,66 @@
+"""Running a small sweep in memory, for figures that need each round's posterior and not only its record."""
+
+import collections
+import dataclasses
+import logging
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from bnn_jax.active import loop
+from bnn_jax.active.loop import Experiment, Record
+from bnn_jax.data import loading
+from bnn_jax.data.dataset import Dataset
+from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.posterior import Posterior
+from bnn_jax.report.arms import stem
+from bnn_jax.runs import build, settings
+from bnn_jax.runs.run import advice_on_divergence
+from bnn_jax.runs.settings import Config
+from bnn_jax.runs.sweep import arms, grid
+
+logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class ToyRun:
+    """One arm at one seed. Its rounds are those that `bnn-jax al` would give for `config`."""
+
+    name: str
+    config: Config
+    experiment: Experiment
+
+    def rounds(self) -> Iterator[tuple[Record, Posterior]]:
+        try:
+            for record, posterior in loop.rounds(self.experiment):
+                for warning in record["warnings"]:
+                    logger.warning("%s: %s", self.name, warning)
+                yield record, posterior
+        except DivergedError as error:
+            raise DivergedError(f"{self.name}: {error} {advice_on_divergence(self.config)}") from None
+
+
+def load_data(config: Mapping[str, Any]) -> Dataset:
+    return loading.load(settings.group(settings.resolve(config), "data"))
+
+
+def plan(config: Mapping[str, Any], data: Dataset, methods: str | None = None) -> list[ToyRun]:
+    """Every arm of the config's sweep at the config's seed, all checked before any is trained.
+
+    Args:
+      methods: Names with commas between, to replace the sweep's.
+    """
+    base = dict(config)
+    chosen = grid.read(base.pop("sweep", {}), {"methods": methods})
+    if chosen.replay or any(key.startswith("data") for keys in (chosen.vary, *chosen.arms) for key in keys):
+        raise UserError("This figure shows one data set and no replays. Use `bnn-jax sweep` for such a sweep.")
+    distinct = {arm.label: arm.config for arm in arms.expand(base, chosen, lambda _: data.task)}
+    short = {label: _short_name(own) for label, own in distinct.items()}
+    uses = collections.Counter(short.values())
+    return [
+        ToyRun(short[label] if uses[short[label]] == 1 else label, own, build.build(own, data))
+        for label, own in distinct.items()
+    ]
+
+
+def _short_name(config: Config) -> str:
+    return stem({"method": config["method"], "acquisition": config["acquisition"] if config["al"]["budget"] else ""})

@@ -1,0 +1,46 @@
+"""usage: python experiments/moons.py [--config=FILE] [--config.KEY=VALUE ...] [--workdir=DIR] [flags]
+
+Draws each method's probability surface on the two moons, and the points that it queries, round by round.
+
+examples:
+  python experiments/moons.py --config=configs/thesis/figure_9.py
+  python experiments/moons.py --config=configs/thesis/figure_10.py --config.acquisition=batch_bald
+"""
+
+import sys
+from pathlib import Path
+
+from absl import flags
+
+from bnn_jax import cli
+from bnn_jax.cli import terminal
+from bnn_jax.cli.arguments import Arguments, define_config_flags
+from bnn_jax.runs import compile_cache
+from bnn_jax.studies import moons, outputs, toy_runs
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    define_config_flags(values, "Where to write; runs/moons by default.", "configs/thesis/figure_9.py")
+    flags.DEFINE_string("methods", None, "Names with commas between. By default, the config's.", flag_values=values)
+    flags.DEFINE_boolean("every_round", False, "Draw every round, not the first four and the last.", flag_values=values)
+
+
+def main(arguments: Arguments) -> None:
+    config, name = arguments.config(), Path(arguments.flags.config).stem
+    data = toy_runs.load_data(config)
+    moons.check(data)
+    compile_cache.enable()
+    runs = toy_runs.plan(config, data, arguments.flags.methods or arguments.overrides.get("method"))
+    rounds = moons.shown_rounds(runs, arguments.flags.every_round)
+    folder = outputs.make_folder(arguments.workdir or Path("runs", "moons"))
+    histories = []
+    for run in runs:
+        terminal.say(f"Running {run.name}")
+        histories.append(moons.trace(run))
+    outputs.save_table(table := moons.table(histories, name), folder)
+    terminal.say(f"\n{table.plain()}\n")
+    terminal.say(f"Wrote {outputs.save_figure(moons.draw(histories, rounds, data.classes), folder, name)}")
+
+
+if __name__ == "__main__":
+    sys.exit(cli.run_command(sys.modules[__name__], sys.argv[1:]))
