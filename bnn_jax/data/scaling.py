@@ -25,7 +25,7 @@ class Scaling(struct.PyTreeNode):
     def targets(self, y: np.ndarray) -> np.ndarray:
         """Standardises real targets [N]; leaves class labels alone."""
         if self.target_mean is None or self.target_scale is None:
-            return y.astype(np.int32)
+            return y.astype(np.float32 if y.dtype.kind == "f" else np.int32)
         return np.asarray((y - self.target_mean) / self.target_scale, np.float32)
 
     def outputs(self, outputs: jax.Array) -> jax.Array:
