@@ -30,28 +30,35 @@ def describe(
         if kind in _READERS:
             offset = precision.offsets(_READERS[kind](table, name)[training, None], subject)[0]
             columns.append(Column(name=name, kind=kind, offset=float(offset), categories=[]))
-            continue
-        texts = [text for text in pc.unique(cells).to_pylist() if text] if kind == "category" else []
-        present = pc.sum(pc.not_equal(cells, "")).as_py()
-        if not texts:
+        elif kind == "empty":
             notes.append(f"{subject} is empty, and is left out.")
-        elif name not in categorical and len(texts) > max(_FEW_CATEGORIES, present / 2):
-            notes.append(f"{subject} is text that seldom repeats, such as {texts[0][:30]!r}, and is left out.")
         else:
-            spellings: dict[str, str] = {}
-            merged = [text for text in texts if spellings.setdefault(fold(text), tidy(text)) != tidy(text)]
-            limits.check(
-                subject, len(spellings), limits.MOST_CATEGORIES, "categories", "Add it to data.ignore_columns."
-            )
-            notes += [f"{subject}: '{text}' is read as '{spellings[fold(text)]}'." for text in merged[:1]]
-            columns.append(Column(name=name, kind="category", offset=0.0, categories=sorted(spellings)))
+            categories, remarks = _categories(cells, subject, name in categorical)
+            columns += [Column(name=name, kind=kind, offset=0.0, categories=categories)] if categories else []
+            notes += remarks
     if not columns:
         raise UserError(f"{table.name} has no column of numbers or categories to learn from. {' '.join(notes[:3])}")
     return tuple(columns), notes
 
 
+def _categories(cells: pa.ChunkedArray, subject: str, declared: bool) -> tuple[list[str], list[str]]:
+    """The keys of a column's categories, or none if it is of no use, and notes."""
+    texts, blanks = pc.unique(cells), pc.sum(pc.equal(cells, "")).as_py()
+    if not declared and len(texts) > max(_FEW_CATEGORIES, (len(cells) - blanks) / 2):
+        return [], [f"{subject} is text that seldom repeats, and is left out. data.categorical_columns keeps it."]
+    spellings: dict[str, str] = {}
+    merged = [text for text in texts.to_pylist() if spellings.setdefault(fold(text), tidy(text)) != tidy(text)]
+    limits.check(subject, len(spellings), limits.MOST_CATEGORIES, "categories", "Add it to data.ignore_columns.")
+    if len(spellings) == 1:
+        return [], [f"{subject} is the same in every row, and is left out."]
+    notes = [f"{subject}: '{text}' is read as '{spellings[fold(text)]}'." for text in merged[:1]]
+    # Imputing these would erase a column that is either ticked or blank.
+    notes += [f"{subject} has blank cells, which form a category of their own: {blanks:,}."] if blanks else []
+    return sorted(spellings), notes
+
+
 def encode(table: Table, columns: Sequence[Column]) -> tuple[np.ndarray, list[str]]:
-    """Inputs [N, F], a category being one-hot, and notes. A blank or an unknown category is NaN."""
+    """Inputs [N, F], a category being one-hot, and notes. A blank number or an unseen category is NaN."""
     widths = [len(column["categories"]) or 1 for column in columns]
     values = len(table.rows) * sum(widths)
     limits.check(table.name, values, limits.MOST_VALUES, "values once categories are one-hot", "Use fewer columns.")

@@ -60,7 +60,7 @@ def read_dates(table: Table, name: str) -> np.ndarray:
     """A column as seconds [N] since 1970, with NaN for blanks. A time without a zone counts as UTC."""
     import pandas as pd
 
-    cells = _without_missing(table.columns[name])
+    cells = pc.replace_substring(_without_missing(table.columns[name]), "/", "-")  # 2024/01/31 is as plain
     times = pd.to_datetime(cells.to_pandas(), format="ISO8601", utc=True, errors="coerce")
     if (bad := (times.isna().to_numpy() | ~_matches(cells, _ISO_DATE)) & cells.is_valid().to_numpy()).any():
         raise table.refuse(

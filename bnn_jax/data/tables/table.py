@@ -127,7 +127,7 @@ def _gather(
 def _resized(row: Row, width: int, fewest: int, place: str) -> Row:
     if len(row) < fewest or filled(row[width:]):
         raise UserError(
-            f"{place} has {len(row)} cells, but the table has {width} columns. Look for a missing or extra "
+            f"{place} does not have the table's {width} cells, but {len(row)}. Look for a missing or extra "
             "separator, a column without a name, or a line that is not data."
         )
     return row[:width] + [""] * (width - len(row))
