@@ -1,13 +1,25 @@
 """Loading the user's Python files: configs, and objects named as `FILE.py:NAME`."""
 
 import hashlib
+import inspect
+import site
 import sys
+import sysconfig
+import textwrap
 import traceback
 import types
 from pathlib import Path
 from typing import Any
 
 from bnn_jax.errors import UserError, unknown
+
+_LIBRARIES = (
+    Path(__file__).parents[1],
+    sysconfig.get_path("stdlib"),
+    site.getusersitepackages(),
+    *site.getsitepackages(),
+)
+_LONGEST_MESSAGE = 400
 
 
 def is_reference(name: object) -> bool:
@@ -39,7 +51,10 @@ def load(reference: str) -> Any:
     if not hasattr(module, name):
         own = [k for k, v in vars(module).items() if getattr(v, "__module__", None) == module.__name__]
         raise unknown(f"name in {path}:", name, own)
-    return getattr(module, name)
+    found = getattr(module, name)
+    if inspect.isabstract(found):
+        raise UserError(f"{reference} lacks {' and '.join(sorted(found.__abstractmethods__))}. See docs/extending.md.")
+    return found
 
 
 def load_module(path: Path) -> types.ModuleType:
@@ -53,14 +68,26 @@ def load_module(path: Path) -> types.ModuleType:
     sys.path.insert(0, str(path.resolve().parent))  # so that it can import its neighbours
     try:
         exec(compile(source, module.__file__, "exec", dont_inherit=True), vars(module))
-    except Exception as error:
+    except (Exception, SystemExit) as error:  # a script may parse its own arguments, and exit
         del sys.modules[name]
-        lines = [f.lineno for f in traceback.extract_tb(error.__traceback__) if f.filename == module.__file__]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise UserError(f"{place} failed to load: {type(error).__name__}: {error}") from error
+        raise UserError(f"{path} failed to load. {explain(error)}") from error
     finally:
         sys.path.remove(str(path.resolve().parent))
     return module
+
+
+def explain(error: BaseException) -> str:
+    """The error in a few lines, with the last line of the user's own code that it passed through."""
+    gist = textwrap.shorten(str(error).strip().partition("\n\n")[0], _LONGEST_MESSAGE, placeholder=" ...")
+    summary = f"{type(error).__name__}: {gist}" if gist else type(error).__name__
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if _is_own(Path(frame.filename))]
+    if not own:
+        return summary
+    return f"{summary}\nIn {own[-1].filename}, line {own[-1].lineno}: {own[-1].line}"
+
+
+def _is_own(file: Path) -> bool:
+    return file.is_file() and not any(file.is_relative_to(library) for library in _LIBRARIES)
 
 
 def _read(path: Path) -> bytes:

@@ -1,0 +1,85 @@
+"""usage: bnn-jax check --method=FILE.py:NAME [--config.methods.NAME.KEY=VALUE ...]
+
+Fits a method on a few tiny problems, and says whether it meets the contract that the built-in methods meet.
+The exit status is 1 if it does not. docs/extending.md explains each check.
+
+examples:
+  bnn-jax check --method=my_file.py:Mine
+  bnn-jax check --method=sgld --config.methods.sgld.temperature=1
+"""
+
+import textwrap
+
+from absl import flags
+
+from bnn_jax.cli import terminal
+from bnn_jax.cli.arguments import Arguments
+from bnn_jax.contract import checks, problems
+from bnn_jax.contract.findings import Finding
+from bnn_jax.errors import UserError, unknown
+from bnn_jax.methods.interface import Inference
+from bnn_jax.runs import build, compile_cache, config_files, own_code, settings
+
+_FAILED = 1
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string("method", None, "FILE.py:NAME, or a built-in method's name.", flag_values=values)
+    flags.DEFINE_string("config", None, "A config file to take the method and its settings from.", flag_values=values)
+    flags.DEFINE_list("networks", ",".join(problems.NETWORKS), "The architectures to try it on.", flag_values=values)
+
+
+def main(arguments: Arguments) -> int:
+    networks = list(dict.fromkeys(arguments.flags.networks))
+    for network in networks or [""]:
+        if network not in problems.NETWORKS:
+            raise unknown("network", network, problems.NETWORKS)
+    name, method = _method(arguments)
+    compile_cache.enable()
+    claims = [claim if getattr(method, claim) else f"not {claim}" for claim in ("stochastic", "exact")]
+    terminal.say(f"Checking {name}, which says that it is {' and '.join(claims)}.")
+
+    faults: dict[str, None] = {}
+    judged = set()
+    for stage, findings in checks.check(method, networks):
+        terminal.say(f"\n{stage}")
+        for finding in findings:
+            terminal.say(_layout(finding, with_remedy=finding.topic not in faults))
+            faults |= {finding.topic: None} if finding.is_fault else {}
+            judged |= {finding.topic} if finding.verdict == "ok" else set()
+    if faults:
+        terminal.say(f"\n{name} does not meet the contract. Faults: {', '.join(faults)}.")
+        return _FAILED
+    if not {"draws", "padding"} <= judged:
+        terminal.say(f"\n{name} could not be checked in full: it must accept one network and the linear model.")
+        return _FAILED
+    terminal.say(f"\n{name} meets the contract.")
+    return 0
+
+
+def _method(arguments: Arguments) -> tuple[str, Inference]:
+    if arguments.positional:
+        raise UserError(f"Unexpected argument '{arguments.positional[0]}'. Name the method as --method=FILE.py:NAME.")
+    if idle := [key for key in arguments.overrides if key.partition(".")[0] not in ("method", "methods")]:
+        raise UserError(f"The checks have their own data and networks, so {idle[0]} has no effect. Set only methods.*.")
+    given = config_files.read(arguments.flags.config) if arguments.flags.config else {}
+    chosen = {"method": arguments.flags.method} if arguments.flags.method else {}
+    given = config_files.override(given, arguments.overrides | chosen)
+    if "method" not in given:
+        raise UserError("Name a method, as in --method=my_file.py:Mine.")
+    config = settings.resolve({key: given[key] for key in ("method", "methods") if key in given})
+    try:
+        return config["method"], build.build_method(config)
+    except UserError:
+        raise
+    except Exception as error:
+        raise UserError(f"{config['method']} could not be made. {own_code.explain(error)}") from error
+
+
+def _layout(finding: Finding, with_remedy: bool) -> str:
+    head = f"  {finding.verdict:7}{finding.topic:11}"
+    paragraphs = finding.text.splitlines() + (
+        [f"To mend it: {finding.remedy}"] if finding.remedy and with_remedy else []
+    )
+    wrapper = textwrap.TextWrapper(100 - len(head), break_long_words=False, break_on_hyphens=False)
+    return head + f"\n{'':{len(head)}}".join(line for paragraph in paragraphs for line in wrapper.wrap(paragraph))
