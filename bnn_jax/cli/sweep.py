@@ -39,14 +39,15 @@ def define_flags(values: flags.FlagValues) -> None:
     define_config_flags(values, "The sweep's folder. By default, one under runs/ that depends on the config.")
     for name, text in {
         "methods": "Names or FILE.py:NAME, with commas between. By default, the config's.",
-        "acquisitions": "Likewise.",
+        "acquisitions": "Names or FILE.py:NAME, with commas between. By default, the config's.",
         "seeds": "Ranges and single seeds, as in 0-4,7. By default, the config's.",
         "scheduler": "The address of a Dask scheduler whose workers share the folder.",
         "shard": "i/n: run only the i-th of n parts, as one task of a job array.",
     }.items():
         flags.DEFINE_string(name, None, text, flag_values=values)
-    vary = "KEY=V1,V2: cross the grid with these values of a config key. May be repeated."
-    flags.DEFINE_multi_string("vary", [], vary, flag_values=values)
+    flags.DEFINE_multi_string("vary", [], "", flag_values=values)
+    # Set afterwards, or absl would append a second line.
+    values["vary"].help = "KEY=V1,V2: cross the grid with these values of a config key. May be repeated."
     for name, text in {
         "replay": "Also train each method on the rows that each other one chose.",
         "baseline": "--nobaseline leaves the baseline out.",

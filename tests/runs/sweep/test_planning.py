@@ -150,4 +150,4 @@ def test_a_mistake_is_refused_before_any_work(project, capsys, flags, message):
 
 def test_the_shipped_sweep_has_the_runs_that_it_says(tmp_path, capsys):
     assert main(["sweep", "--config=configs/digits_sweep.py", "--dry_run", f"--workdir={tmp_path}"]) == 0
-    assert len(sweeps.listed(capsys.readouterr().out)) == 25
+    assert len(sweeps.listed(capsys.readouterr().out)) == 50
