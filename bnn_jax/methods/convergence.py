@@ -42,8 +42,9 @@ def mixing(values: jax.Array) -> tuple[jax.Array, jax.Array]:
     from blackjax import diagnostics
 
     varies = jnp.ptp(values, axis=(0, 1)) > 0  # a known noise level does not
-    r_hat = jnp.nan_to_num(diagnostics.rhat(values), nan=_STUCK, posinf=_STUCK)
-    sample_size = jnp.nan_to_num(diagnostics.ess_bulk(values))
+    with jax.numpy_rank_promotion("allow"):  # blackjax relies on it
+        r_hat = jnp.nan_to_num(diagnostics.rhat(values), nan=_STUCK, posinf=_STUCK)
+        sample_size = jnp.nan_to_num(diagnostics.ess_bulk(values))
     return jnp.where(varies, r_hat, 0).max(), jnp.where(varies, sample_size, sample_size.max()).min()
 
 

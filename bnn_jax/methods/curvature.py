@@ -19,6 +19,8 @@ from bnn_jax.methods import taps
 from bnn_jax.methods.interface import Problem
 from bnn_jax.model import Layer, Model
 
+_BLOCK = 128
+
 
 class Curvature(NamedTuple):
     """A layer's GGN as (left ⊗ right)·diag(values)·(left ⊗ right)ᵀ. For a full matrix, `right` is [[1]]."""
@@ -30,10 +32,10 @@ class Curvature(NamedTuple):
 
 def curvatures(problem: Problem, weights: Weights, layers: tuple[Layer, ...], full: bool) -> list[Curvature]:
     """Each layer's GGN at `weights` over the labelled rows: exact if `full`, and otherwise Kronecker-factored."""
-    rows, size = len(problem.x), problem.batch_size
+    rows = len(problem.x)
     sums = [[np.zeros(()), np.zeros(())] for _ in layers]
-    for start in range(0, rows, size):
-        block = np.arange(start, start + size) % rows  # one shape, whatever N; the padding is dropped below
+    for start in range(0, rows, _BLOCK):
+        block = np.arange(start, start + _BLOCK) % rows  # one shape, whatever N; the padding is dropped below
         signals = jax.device_get(_signals(problem.model, layers, weights, problem.scaling, problem.x[block]))
         for total, (inputs, slopes) in zip(sums, signals, strict=True):
             left, right = inputs[: rows - start].astype(np.float64), slopes[: rows - start].astype(np.float64)

@@ -16,13 +16,14 @@ from bnn_jax.methods.interface import Problem
 from bnn_jax.model import Model
 
 _BLOCK = 64
-_LEAST_BLOCKS = 64
+_ROOM_IN_BLOCKS, _ROOM_IN_VALUES = 64, 2**24
 
 
 class FullBatch(struct.PyTreeNode):
     """The rows, padded to K blocks of B. Only the first `blocks` are visited, so spare ones cost no time.
 
-    K is fixed up to 4,096 labels. Beyond that it doubles as needed, and each doubling compiles again.
+    K is fixed up to 4,096 labels, or fewer if a row has over 4,096 values. Beyond that it doubles as needed,
+    and each doubling compiles again.
     """
 
     model: Model = struct.field(pytree_node=False)
@@ -38,7 +39,8 @@ class FullBatch(struct.PyTreeNode):
         """`start` is any value of the sampled weights."""
         model, rows = problem.model, len(problem.x)
         blocks = math.ceil(rows / _BLOCK)
-        capacity = max(_LEAST_BLOCKS, 1 << (blocks - 1).bit_length())
+        room = min(_ROOM_IN_BLOCKS, _ROOM_IN_VALUES // (_BLOCK * problem.x[0].size))
+        capacity = room if blocks <= room else 1 << (blocks - 1).bit_length()
         position = np.arange(capacity * _BLOCK).reshape(capacity, _BLOCK)
         used = [_prepare(model, fixed | start, problem.scaling, problem.x[block % rows]) for block in position[:blocks]]
         x, features = (np.stack(parts)[np.arange(capacity) % blocks] for parts in zip(*used, strict=True))

@@ -63,15 +63,16 @@ class HMC(Procedure):
         warm_up = math.ceil(total / 3)
         kept = max(total - warm_up, math.ceil(problem.draws / self.chains), _FEWEST_SAMPLES)
         chain_keys = [keys.derive(key, "chain", index) for index in range(self.chains)]
-        starts = [_start(self, model, chain_key) for chain_key in chain_keys]
+        starts = [_start(model, chain_key) for chain_key in chain_keys]
         fixed = _fixed_weights(problem, starts[0].position, key, fit)
         target = FullBatch.of(problem, fixed, starts[0].position)
+        transition = functools.partial(_transition, self.max_doublings, self.target_acceptance, warm_up, target)
 
         # One chain after another: side by side, each transition would wait for the longest of their trajectories.
         history = []
         for chain, chain_key in zip(starts, chain_keys, strict=True):
             for step in range(warm_up + kept):
-                chain, report = _transition(self, target, chain, chain_key, step, warm_up)
+                chain, report = transition(chain, chain_key, step)
                 if step >= warm_up:
                     history.append(jax.device_get((chain.position, report)))
         samples, reports = jax.tree.map(lambda *values: np.stack(values), *history)
@@ -93,19 +94,19 @@ def _fixed_weights(problem: Problem, sampled: Weights, key: jax.Array, fit: Fit)
     return point.shared | {name: value[0] for name, value in point.draws.items() if name not in sampled}
 
 
-@functools.partial(jax.jit, static_argnames=("method", "model"))
-def _start(method: HMC, model: Model, key: jax.Array) -> Chain:
+@functools.partial(jax.jit, static_argnames="model")
+def _start(model: Model, key: jax.Array) -> Chain:
     from blackjax.adaptation.step_size import dual_averaging_adaptation
 
-    tuning = dual_averaging_adaptation(method.target_acceptance)[0](_FIRST_STEP_SIZE)
+    tuning = dual_averaging_adaptation(target=1.0)[0](_FIRST_STEP_SIZE)  # starting does not use the target
     # Weakly typed scalars would make the first transition a program of its own.
     tuning = jax.tree.map(lambda value: jnp.asarray(value, jnp.result_type(value)), tuning)
     return Chain(model.split(model.init(keys.derive(key, "init"))[0])[1], tuning)
 
 
-@functools.partial(jax.jit, static_argnames="method")
+@functools.partial(jax.jit, static_argnames="max_doublings")
 def _transition(
-    method: HMC, target: FullBatch, chain: Chain, key: jax.Array, step: int, warm_up: int
+    max_doublings: int, acceptance: float, warm_up: int, target: FullBatch, chain: Chain, key: jax.Array, step: int
 ) -> tuple[Chain, dict[str, jax.Array]]:
     from blackjax.adaptation.step_size import dual_averaging_adaptation
     from blackjax.mcmc import nuts
@@ -126,9 +127,9 @@ def _transition(
         log_density,
         step_size,
         ravel_pytree(variances)[0],
-        method.max_doublings,
+        max_doublings,
     )
-    tuned = dual_averaging_adaptation(method.target_acceptance)[1](chain.tuning, info.acceptance_rate)
+    tuned = dual_averaging_adaptation(acceptance)[1](chain.tuning, info.acceptance_rate)
     tuning = jax.tree.map(functools.partial(jnp.where, is_tuning), tuned, chain.tuning)
     report = {
         "acceptance": info.acceptance_rate,

@@ -30,12 +30,12 @@ class Laplace(Procedure):
     """A Gaussian around the MAP weights with precision GGN + prior, predicting through the linearised network.
 
     Attributes:
-      layers: Every random dense layer, or only the last of them. All else stays at its MAP value.
+      layers: The last random dense layer, or every one. All else stays at its MAP value.
       full_up_to: A lone layer of at most this many weights gets its full GGN, not Kronecker factors.
       tune_prior: Whether the prior's precision is rescaled, after the fit, to maximise the marginal likelihood.
     """
 
-    layers: Literal["all", "last"] = "all"
+    layers: Literal["last", "all"] = "last"
     full_up_to: Count = 3_000
     tune_prior: bool = True
     learning_rate: Positive = 1e-3
