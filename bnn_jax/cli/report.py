@@ -23,11 +23,11 @@ def define_flags(values: flags.FlagValues) -> None:
     baseline = "The arm to compare with, as the report names it. By default, map+entropy."
     target = "The accuracy or RMSE whose cost in labels is wanted, or another metric's value, as in nll=0.4."
     labels = "Compare the curves up to this many labels. By default, as far as all finished runs go."
-    figures = "The most figures to draw, the most important first."
+    figures = "The most figures to draw, the most important first. By default 24, or 10 if there are many groups."
     flags.DEFINE_string("baseline", None, baseline, flag_values=values)
     flags.DEFINE_string("target", None, target, flag_values=values)
     flags.DEFINE_integer("labels", None, labels, lower_bound=1, flag_values=values)
-    flags.DEFINE_integer("figures", writing.MOST_FIGURES, figures, lower_bound=0, flag_values=values)
+    flags.DEFINE_integer("figures", None, figures, lower_bound=0, flag_values=values)
 
 
 def main(arguments: Arguments) -> None:
@@ -43,7 +43,7 @@ def report_on(
     baseline: str | None = None,
     target: Target | None = None,
     labels: int | None = None,
-    figures: int = writing.MOST_FIGURES,
+    figures: int | None = None,
 ) -> None:
     """Prints the verdict on the runs under `path`, and writes their report there."""
     report = document.build(path, baseline, target, labels)

@@ -15,6 +15,7 @@ from bnn_jax.report.tables import Table
 from bnn_jax.report.targets import Target
 
 _ROWS_PRINTED = 25
+_GROUPS_PRINTED = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,11 +37,13 @@ class Report:
     def verdict(self) -> str:
         """The top of the page, as plain text."""
         parts = [_printed(self.differences)] if self.differences else []
-        for chapter in self.chapters:
+        for chapter in self.chapters[:_GROUPS_PRINTED]:
             findings = [f"  {asked}\n    {found}" for asked, found in chapter.findings]
             parts.append("\n".join([f"{chapter.title}: {chapter.extent}", *findings]))
             parts += [_printed(chapter.headline)] if chapter.headline else []
             parts.append("\n".join(f"Note: {caution}" for caution in chapter.cautions))
+        if len(self.chapters) > _GROUPS_PRINTED:
+            parts.append(f"The verdicts on all {len(self.chapters):,} groups are in the report.")
         parts.append("\n".join(f"Note: {caution}" for caution in self.overview.cautions))
         parts += [_printed(self.left_out)] if self.left_out.rows else []
         if self.tests:

@@ -29,11 +29,15 @@ UNCONVERGED = "HMC did not converge, so the fidelity figures are against an unre
 
 @dataclasses.dataclass(frozen=True)
 class Fidelity:
-    """The `MEASURES` that apply to each method, and to a second run of HMC."""
+    """The `MEASURES` that apply to each entry, and to a second run of HMC.
+
+    `settings` holds, for each entry, its `method` and the dotted keys that set it apart from others of that method.
+    """
 
     methods: dict[str, dict[str, float]]
     noise_floor: dict[str, float]
     converged: bool
+    settings: dict[str, arms.Settings]
 
 
 def read(path: Path) -> Fidelity:
@@ -49,7 +53,13 @@ def read(path: Path) -> Fidelity:
         {printable(name): _measures(values, printable(name)) for name, values in methods.items()},
         _measures(stored.get("noise_floor"), "noise_floor"),
         typed(stored.get("converged"), bool, "converged"),
+        {printable(name): _settings(values, name) for name, values in methods.items()},
     )
+
+
+def _settings(entry: Mapping[str, Any], name: str) -> arms.Settings:
+    method = typed(entry.get("method", name), str, "method")
+    return typed(entry.get("overrides", {}), dict, "overrides") | {"method": method}
 
 
 def _measures(values: Any, name: str) -> dict[str, float]:
@@ -58,21 +68,30 @@ def _measures(values: Any, name: str) -> dict[str, float]:
 
 
 def gains(fidelity: Fidelity, comparisons: Sequence[Comparison]) -> dict[str, list[Comparison]]:
-    """For each method, its arms' log-likelihood areas: over their random arms, or else over the baseline."""
+    """For each entry, its arms' log-likelihood areas: over their random arms, or else over the baseline.
+
+    An entry that fits several learners gets none, since it was measured on only one of them.
+    """
     by_arm = {
         c.arm: c
         for question in ("baseline", "random")
         for c in verdicts.select(comparisons, question=question, metric="nll", statistic="area")
         if not c.arm.is_random and not c.arm.selector
     }
-    return {
-        method: [c for arm, c in by_arm.items() if _method(arm.settings["method"]) == _method(method)]
-        for method in fidelity.methods
-    }
+    found: dict[str, list[Comparison]] = {name: [] for name in fidelity.methods}
+    for arm, comparison in by_arm.items():
+        if fitting := [name for name, settings in fidelity.settings.items() if _fits(settings, arm)]:
+            found[max(fitting, key=lambda name: len(fidelity.settings[name]))].append(comparison)
+    return {name: own if len({arms.frozen(c.arm.learner) for c in own}) == 1 else [] for name, own in found.items()}
 
 
-def _method(name: str) -> str:
-    return arms.stem({"method": name})
+def _fits(settings: arms.Settings, arm: arms.Arm) -> bool:
+    same_method = arms.stem({"method": settings["method"]}) == arms.stem({"method": arm.settings["method"]})
+    return same_method and all(  # an override given on the command line is still text
+        value in (arm.settings.get(key), arms.shown(arm.settings.get(key)))
+        for key, value in settings.items()
+        if key != "method"
+    )
 
 
 def table(fidelity: Fidelity, gains: Mapping[str, Sequence[Comparison]]) -> Table:
@@ -88,8 +107,8 @@ def table(fidelity: Fidelity, gains: Mapping[str, Sequence[Comparison]]) -> Tabl
         "Fidelity to HMC",
         ["Method", *MEASURES.values(), "Log-likelihood area", "Against"],
         [*rows, ["HMC again (noise floor)", *cells(fidelity.noise_floor), None, None]],
-        "Lower total variation is closer to HMC; for the other measures, higher is."
-        + ("" if fidelity.converged else f" {UNCONVERGED}"),
+        "Lower total variation is closer to HMC; for the other measures, higher is. An area is given where exactly "
+        "one learner among the runs fits the entry." + ("" if fidelity.converged else f" {UNCONVERGED}"),
     ).without_blank_columns()
 
 

@@ -23,16 +23,17 @@ from bnn_jax.runs import folder
 PAGE = "report.html"
 RESULTS = "results.csv"
 FOLDER = "report"
-MOST_FIGURES = 24  # each takes about a second
 _STARTS = {PAGE: b'<meta name="generator" content="bnn_jax">', RESULTS: b"group,arm,run,"}
 _MANIFEST = ".written.json"
 
 
-def write(report: Report, path: Path, most_figures: int = MOST_FIGURES) -> None:
+def write(report: Report, path: Path, most_figures: int | None = None) -> None:
     """Replaces the report in `path`, and draws at most `most_figures` figures, the most important first."""
     for name, start in _STARTS.items():
         if (path / name).is_file() and start not in (path / name).read_bytes()[:500]:
             raise UserError(f"{path / name} is not from an earlier report, and would be replaced. Move it first.")
+    if most_figures is None:  # a figure takes about a second, and learning curves, one for each group, take two
+        most_figures = 24 if len(report.chapters) <= 6 else 10
     items = list(_named(report))
     plots = sorted(((name, item) for name, item in items if isinstance(item, Plot)), key=lambda named: named[1].rank)
     outputs = (

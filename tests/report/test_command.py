@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from bnn_jax import cli, style
-from bnn_jax.report import comparisons, curves, document, load_sweep
+from bnn_jax.report import comparisons, curves, document, fidelity, load_sweep
 from bnn_jax.runs import run
 from tests import tiny
 from tests.report.synthetic import write_rich_run, write_run
@@ -49,7 +49,8 @@ def folder(tmp_path_factory):
             write_rich_run(root, name, seed, skill / 4, {"network.name": "neural_linear"}, header=header, fields=fields)
         write_rich_run(root, "vmg+bald", seed, 1, {"network.name": "hybrid"}, done=2 if seed == 2 else None)
     write_run(root, nll=float("nan"), folder="<script>")
-    (root / "fidelity.json").write_text(json.dumps(FIDELITY))
+    hybrid = MEASURES | {"agreement": 0.75, "method": "vmg", "overrides": {"network.name": "hybrid"}}
+    (root / "fidelity.json").write_text(json.dumps(FIDELITY | {"methods": FIDELITY["methods"] | {"deep": hybrid}}))
     assert cli.main(["report", str(root)]) == 0
     return root
 
@@ -95,6 +96,12 @@ def test_fidelity_is_set_beside_the_gain_over_random_or_else_the_baseline(folder
     assert rows["vmg + bald"]["Against"] == "vmg + random"
     assert rows[f"'{AWKWARD} + bald"]["Against"] == "map + entropy"
     assert rows["HMC again (noise floor)"]["Total variation"] == "0.125"
+    assert (rows["vmg + bald"]["Agreement"], rows["vmg + bald (hybrid)"]["Agreement"]) == ("0.9", "0.75")
+
+
+def test_an_entry_that_fits_two_learners_is_given_neither(folder):
+    closeness = fidelity.Fidelity({"vmg": MEASURES}, MEASURES, True, {"vmg": {"method": "vmg"}})
+    assert fidelity.gains(closeness, comparisons.compare(load_sweep(folder))) == {"vmg": []}
 
 
 def test_fidelity_alone_damaged_or_among_two_data_sets(tmp_path):
