@@ -15,7 +15,7 @@ from bnn_jax.methods.interface import Batch, Method
 from bnn_jax.methods.sgmcmc import settling_rate
 from bnn_jax.model import Model
 from bnn_jax.posterior import Posterior
-from bnn_jax.ranges import Positive, Range, Rate
+from bnn_jax.ranges import Positive, Range
 from bnn_jax.transforms.noise import normal_like
 
 
@@ -53,7 +53,7 @@ class SWAG(Method):
 
     learning_rate: Positive = 3e-3
     rank: Annotated[int, Range(2, 1_000)] = 20
-    burn_in: Rate = 0.5
+    burn_in: Annotated[float, Range(0, 1, open_low=True, open_high=True)] = 0.5
     trunk_learning_rate: Positive = 1e-3
 
     def init(self, model: Model, key: jax.Array, draws: int) -> SWAGState:
