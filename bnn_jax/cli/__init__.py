@@ -5,6 +5,7 @@ A module has `define_flags(flags)` and `main(arguments)`, and is imported only w
 
 import importlib
 import logging
+import os
 import sys
 import types
 from collections.abc import Sequence
@@ -19,7 +20,7 @@ COMMANDS = {
     "label": "Choose which of your own rows to label next.",
     "check": "Test your own method against the contract that the built-in ones meet.",
 }
-_USER_MISTAKE, _INTERRUPTED = 2, 130
+_USER_MISTAKE, _INTERRUPTED, _PIPE_CLOSED = 2, 130, 141
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -46,6 +47,9 @@ def run_command(command: str | types.ModuleType, argv: Sequence[str]) -> int:
     except KeyboardInterrupt:
         print("\nInterrupted. Finished work is saved: run the same command to go on.", file=sys.stderr)
         return _INTERRUPTED
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again
+        return _PIPE_CLOSED
 
 
 def _refuse(error: UserError) -> int:

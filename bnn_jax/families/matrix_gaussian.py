@@ -89,7 +89,7 @@ class MatrixGaussian(Family):
         a = inputs.reshape(-1, inputs.shape[-1])
         a = jnp.pad(a, ((0, 0), (0, int(self.has_bias))), constant_values=1) / math.sqrt(len(q.mean))
         reach = solve_triangular(cholesky, _exact_product(zu, a.T), lower=True)
-        residual = solve_triangular(cholesky, q.pseudo_outputs - z @ q.mean, lower=True)
+        residual = solve_triangular(cholesky, q.pseudo_outputs - _exact_product(z, q.mean), lower=True)
         mean = a @ q.mean + reach.T @ residual
         row_variance = (jnp.square(a) * jnp.exp(2 * q.log_row_deviation)[None]).sum(1) - jnp.square(reach).sum(0)
         outputs = add_noise(key, mean, jnp.outer(row_variance, jnp.exp(2 * q.log_column_deviation)))

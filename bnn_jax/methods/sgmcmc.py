@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 from bnn_jax import keys, transforms
+from bnn_jax.errors import UserError
 from bnn_jax.likelihoods import Weights
 from bnn_jax.methods import adam
 from bnn_jax.methods.chain import Collection, StepSizes, Timetable
@@ -50,6 +51,10 @@ class SGMCMC(Method):
     @property
     def exact(self) -> bool:
         return self.temperature == 1 and (self.freeze or self.transform is not transforms.psgld)
+
+    def check(self, model: Model) -> None:
+        if not self.timetable.burn_in and model.random != model.layers:
+            raise UserError("The layers that are not random are fitted during burn-in, so burn_in must be above 0.")
 
     def init(self, model: Model, key: jax.Array, draws: int) -> ChainState:
         params, stats = model.init(key)
