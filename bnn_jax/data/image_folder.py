@@ -36,6 +36,8 @@ def read_examples(folder: Path, settings: DataSettings) -> Examples:
     # With a folder of trains beside one of buses, "train" is a class and not a split.
     tops = {fold(place[0]) for place in places if place} - set(_UNLABELLED)
     has_splits = bool(tops) and tops <= set(_SPLITS)
+    if {"train", "test"} <= tops and not has_splits:
+        raise UserError(f"{folder} has images in {min(tops - set(_SPLITS))}/, beside train/ and test/. Move them.")
     is_test = np.array([has_splits and bool(place) and fold(place[0]).startswith("test") for place in places])
     labels = [place[has_splits] if len(place) > has_splits else "" for place in places]
     labels = ["" if fold(label) in _UNLABELLED else label for label in labels]

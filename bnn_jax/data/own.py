@@ -46,7 +46,14 @@ def load(settings: DataSettings) -> Dataset:
     test_x, test_y = (examples.x[rows[is_test]], y[is_test]) if is_test.any() else (None, None)
     x = examples.x[rows[~is_test]]
     return Dataset(
-        path.name, x, y[~is_test], classes, test_x, test_y, raw_encoding=examples.encoding, notes=tuple(notes)
+        path.absolute().name,
+        x,
+        y[~is_test],
+        classes,
+        test_x,
+        test_y,
+        raw_encoding=examples.encoding,
+        notes=tuple(notes),
     )
 
 

@@ -8,7 +8,7 @@ from bnn_jax.data.class_names import SKIP, class_key
 from bnn_jax.data.examples import Examples
 from bnn_jax.errors import UserError
 from bnn_jax.labelling import ledger as ledgers
-from bnn_jax.labelling.ids import Ids
+from bnn_jax.labelling.ids import Ids, as_number
 from bnn_jax.labelling.ledger import Ledger
 from bnn_jax.labelling.sheets import PREDICTIONS, Sheet
 
@@ -96,7 +96,9 @@ def _rows(sheet: Sheet, ids: Ids, ledger: Ledger) -> Iterator[tuple[int, str]]:
     for index, (text, label) in enumerate(zip(sheet.ids, sheet.labels, strict=True)):
         if not (label or is_batch):
             continue
-        found = ids.candidates(text, asked, intact) or known.candidates(text, asked, intact)
+        # A row that has left the source must not pass its label to one with a similar id.
+        has_left = text in known and text not in ids and text == as_number(text)
+        found = (not has_left and ids.candidates(text, asked, intact)) or known.candidates(text, asked, intact)
         if label and (problem := _problem(sheet, index, found, repeats[text])):
             raise UserError(f"The id '{text}' in {sheet.where(index)} {problem}")
         if len(found) == 1:

@@ -42,6 +42,6 @@ class Ids:
         return [name for name in found if name in asked] or found
 
     def current(self, stored: str) -> str:
-        """A stored id as the source now spells it. One whose row is gone stays as it is."""
-        found = self.candidates(stored, intact=True)
-        return found[0] if len(found) == 1 else stored
+        """A stored id as the source now spells it, if the source itself has lost its zeros."""
+        bare = as_number(stored)
+        return bare if not self._padded and bare in self._all else stored

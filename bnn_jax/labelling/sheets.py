@@ -51,6 +51,11 @@ def find(folder: Path) -> list[Path]:
 
 def read(path: Path, settings: DataSettings) -> Sheet:
     table = read_table(path, ("id", "label"), settings.decimal)
+    if any(name.endswith(";") for name in table.columns):
+        raise UserError(
+            f"{path.name} mixes commas and semicolons, since a spreadsheet opened it as one column. Open it with "
+            "both as separators, move your labels under 'label', and save it."
+        )
     id_column, label_column = table.require("id"), table.require("label")
     # The numbers that were written for the person say nothing of the decimal mark that the person types.
     typed = dataclasses.replace(table, columns={label_column: table.columns[label_column]})

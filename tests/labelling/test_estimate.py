@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+
+from bnn_jax.labelling.estimate import cross_validate
+from bnn_jax.labelling.ledger import Batch, Ledger
+
+
+def estimate(predicted, y, random):
+    def fit_and_predict(fold, training, held_out):
+        assert sorted([*training, *held_out]) == list(range(len(y)))
+        return predicted[held_out]
+
+    return cross_validate(fit_and_predict, y, np.arange(len(y)), random, 3, np.random.default_rng(0))
+
+
+def test_accuracy_counts_the_random_rows_alone_with_wilson_s_interval():
+    found = estimate((np.arange(50) >= 15).astype(int), np.zeros(50, np.int32), np.arange(20))
+    z, p, n = 1.959964, 0.75, 20
+    half = z * np.sqrt(p * (1 - p) / n + z**2 / (4 * n**2))
+    expected = (p + z**2 / (2 * n) + np.array([-half, half])) / (1 + z**2 / n)
+    assert (found.value, found.rows) == (0.75, 20)
+    assert [found.low, found.high] == pytest.approx(expected)
+
+
+def test_rmse():
+    found = estimate(np.tile([1.0, 7.0], 20), np.zeros(40, np.float32), np.arange(30))
+    assert 1 < found.low < found.value == 5 < found.high < 7
+
+
+def test_too_few_random_rows_give_no_estimate():
+    assert estimate(np.zeros(50), np.zeros(50, np.int32), np.arange(19)) is None
+
+
+def test_a_row_that_is_asked_for_again_on_merit_is_no_longer_random():
+    batches = (Batch(1, ["a", "b", "c"], ["a", "b"], 0), Batch(2, ["b", "d"], ["d"], 1))
+    assert Ledger({}, batches=batches).random_ids == {"a", "d"}
