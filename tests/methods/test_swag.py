@@ -1,0 +1,46 @@
+import jax
+import numpy as np
+import pytest
+
+from bnn_jax import keys
+from bnn_jax.methods import SWAG, Batch
+from bnn_jax.methods.swag import Moments
+from tests.linear_regression import MODEL, LinearRegression
+
+METHOD, STEPS, SIZE = SWAG(learning_rate=0.1, rank=5), 400, 40
+
+
+def flat(weights):
+    return np.c_[weights["params/output/kernel"][..., 0], weights["params/output/bias"]].astype(np.float64)
+
+
+@jax.jit
+def iterates_and_draws(x, y, rows):
+    def step(state, index):
+        batch = Batch(x, y, np.full(SIZE, 1 / SIZE, np.float32), rows, index, STEPS)
+        state, _ = METHOD.update(MODEL, state, batch, keys.derive(keys.root(0), index))
+        return state, state.params
+
+    state, iterates = jax.lax.scan(step, METHOD.init(MODEL, keys.root(1), 1), np.arange(STEPS))
+    return iterates, METHOD.posterior(MODEL, state, keys.root(2), 20_000).draws
+
+
+@pytest.mark.parametrize("rows", [10, 40])
+def test_draws_have_the_moments_of_the_later_iterates_even_on_a_full_batch(rows):
+    exact, filled = LinearRegression(rows), np.arange(SIZE) % rows
+    iterates, draws = map(flat, iterates_and_draws(exact.x[filled], exact.y[filled], rows))
+    later = iterates[STEPS // 2 :]
+    covariance = (np.diag(later.var(0)) + np.cov(later[39::40].T)) / 2
+    standard = (draws - later.mean(0)) @ np.linalg.cholesky(np.linalg.inv(covariance))
+    np.testing.assert_allclose(standard.mean(0), 0, atol=0.03)
+    np.testing.assert_allclose(np.cov(standard.T), np.eye(3), atol=0.04)
+    # Without the bootstrap the iterates would settle on the mode.
+    assert (later.var(0) > 0.02 * np.diag(exact.covariance)).all()
+    assert (np.abs(later.mean(0) - exact.mean) < np.sqrt(np.diag(exact.covariance))).all()
+
+
+def test_a_small_variance_survives_a_large_mean():
+    values = (100 + 0.01 * np.random.default_rng(0).normal(size=500)).astype(np.float32)
+    start = Moments(0, {"w": np.float32(0)}, {"w": np.float32(0)})
+    moments, _ = jax.lax.scan(lambda m, value: (m.add({"w": value}, np.True_), None), start, values)
+    assert moments.variance["w"] == pytest.approx(values.var(dtype=np.float64), rel=0.01)
