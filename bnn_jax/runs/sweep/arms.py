@@ -53,7 +53,8 @@ def expand(base: Config, grid: Grid, task_of: Callable[[Config], str]) -> list[A
     acquisitions = [{"acquisition": name} for name in grid.acquisitions] or [{}]
     if grid.acquisitions and not methods:
         logger.warning("The sweep lists arms but no methods, so it has no grid and its acquisitions are not used.")
-    arms, replays = [], []
+    arms: list[Arm] = []
+    replays: list[Arm] = []
     for values in itertools.product(*grid.vary.values()):
         varied = dict(zip(grid.vary, values, strict=True))
         cells = [maker.arm(method | acquisition, varied) for method in methods for acquisition in acquisitions]

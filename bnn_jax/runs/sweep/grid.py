@@ -66,15 +66,15 @@ def _seeds(given: Any) -> tuple[int, ...]:
 def _varied(section: Any, flags: Sequence[str]) -> dict[str, Sequence[Any]]:
     if not isinstance(section, Mapping):
         raise UserError("sweep.vary is nested like the config, as in dict(prior=dict(scale=(0.1, 1.0))).")
-    from_flags: dict[str, str] = {}
+    from_flags: dict[str, Any] = {}
     for flag in flags:
-        key, _, values = flag.removeprefix("config.").partition("=")
-        if not key or not values:
+        key, _, text = flag.removeprefix("config.").partition("=")
+        if not key or not text:
             raise UserError(f"--vary={flag} needs a key and its values, as in --vary=prior.scale=0.1,1.")
         if key in from_flags:
             raise UserError(f"--vary names {key} twice. Give all its values at once, with commas between.")
-        from_flags[key] = values
-    varied = {}
+        from_flags[key] = text
+    varied: dict[str, Sequence[Any]] = {}
     for key, values in (flatten(section) | from_flags).items():
         if key in AXES:
             raise UserError(f"To vary the {key}, use --{AXES[key]} or sweep.{AXES[key]}.")

@@ -70,8 +70,8 @@ def trials_of(arms: Sequence[Arm], trials: int, labels: int | None) -> dict[Arm,
     for arm in arms:
         schedule = arm.config["al"]
         count = labels or schedule["initial"] + schedule["budget"] // 2
-        passive = {"al.initial": count, "al.budget": 0, "al.replay": "", "acquisition": "random", "acquisitions": {}}
-        config = with_validation(override(arm.config, passive | {"save_posterior": False}))
+        passive = {"al.initial": count, "al.budget": 0, "al.replay": "", "save_posterior": False}
+        config = with_validation(override(arm.config, passive) | {"acquisition": "random", "acquisitions": {}})
         if all(config != learner.config for learner in found):
             shown = {key: value for key, value in arm.changes.items() if not key.startswith("acquisitions.")}
             found[Arm(config, shown)] = [

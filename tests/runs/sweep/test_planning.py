@@ -109,9 +109,8 @@ def test_two_data_files_of_one_name_are_not_taken_for_one(project, capsys):
     assert "Rename one" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("indices", [(0, 1, 2), (1, 2, 3)])
-def test_shards_cover_the_sweep_once(dry, indices):
-    shards = [dry(*sweeps.GRID, f"--shard={index}/3") for index in indices]
+def test_shards_counted_from_one_cover_the_sweep_once(dry):
+    shards = [dry(*sweeps.GRID, f"--shard={index}/3") for index in (1, 2, 3)]
     assert all(shards)
     assert sorted(name for shard in shards for name in shard) == sorted(dry(*sweeps.GRID))
 
