@@ -23,7 +23,7 @@ from bnn_jax.posterior import Posterior
 _GROWTH = 8
 # In the outputs, where the exact posterior's deviation is about 0.2. Rounding moves a fit by far less.
 _NEGLIGIBLE = 2e-3
-_SEEDS = 10
+_SEEDS = (5, 10)  # a gross fault shows at the first look
 
 
 @dataclasses.dataclass(frozen=True)
@@ -73,17 +73,18 @@ def is_ignored(trial: Trial) -> Finding:
         return Finding("seeds", "FAULT", text, FROM_THE_KEY)
 
     # Noise whose shape includes the batch may be laid out differently. Its distribution must still be the same.
-    low, high = interval(np.stack([_moments(padded, seed) - _moments(trial, seed) for seed in range(_SEEDS)]))
-    if (low > _NEGLIGIBLE).any() or (high < -_NEGLIGIBLE).any():
-        return Finding(
-            "padding",
-            "FAULT",
-            "It counts padding as data: rows of weight zero, added to each batch, changed the posterior.",
-            "A batch has a fixed size, and rows repeat to fill it. Take N from `batch.num_data`, never from "
-            "len(batch.x). Weigh the rows by `batch.weight`, as `batch.nll` and `batch.gradient` do, rather "
-            "than taking their plain sum or mean.",
-        )
+    for seeds in _SEEDS:
+        low, high = interval(np.stack([_moments(padded, seed) - _moments(trial, seed) for seed in range(seeds)]))
+        if (low > _NEGLIGIBLE).any() or (high < -_NEGLIGIBLE).any():
+            return Finding(
+                "padding",
+                "FAULT",
+                "It counts padding as data: rows of weight zero, added to each batch, changed the posterior.",
+                "A batch has a fixed size, and rows repeat to fill it. Take N from `batch.num_data`, never from "
+                "len(batch.x). Weigh the rows by `batch.weight`, as `batch.nll` and `batch.gradient` do, rather "
+                "than taking their plain sum or mean.",
+            )
     bound = np.abs([low, high]).max()
     return Finding(
-        "padding", "ok", f"Over {_SEEDS} seeds, padding moves predictions by chance alone (under {bound:.2g})."
+        "padding", "ok", f"Over {seeds} seeds, padding moves predictions by chance alone (under {bound:.2g})."
     )

@@ -1,0 +1,34 @@
+"""What the contract's test files share. There is a file per architecture, so that they can run side by side."""
+
+import pytest
+
+from bnn_jax.contract import checks, problems
+from bnn_jax.contract.trial import Trial
+from bnn_jax.model import module_of
+from bnn_jax.runs import build, config_files, names, settings
+
+every_method = pytest.mark.parametrize("name", names.METHODS)
+
+
+def method(name, **changes):
+    overrides = {f"methods.{name}.{key}": value for key, value in changes.items()}
+    return build.build_method(settings.resolve(config_files.override({"method": name}, overrides)))
+
+
+def assert_meets_contract(name, network):
+    """Draws differ, are finite and reproducible, are each one function, and only round 0 compiles."""
+    # A network's NUTS trajectories are long, and their length changes nothing that is checked here.
+    chosen = method(name, max_doublings=3) if name == "hmc" else method(name)
+    trial = Trial(chosen, problems.on_network(network)[0])
+    findings = list(checks.on_network(trial))
+    assert [finding.text for finding in findings if finding.verdict != "ok"] == []
+    assert {finding.topic for finding in findings} == {"finite", "draws", "seeds", "rows", "compiles"}
+    assert chosen.stochastic == (name != "map")
+    return trial.posterior()
+
+
+def assert_trunk_is_shared(name, posterior, trunk):
+    """So it runs once per row. An ensemble's members each have a trunk of their own."""
+    shared, drawn = ({module_of(weight) for weight in part} for part in (posterior.shared, posterior.draws))
+    assert (trunk & shared, trunk & drawn) == ((set(), trunk) if name == "ensemble" else (trunk, set()))
+    assert "output" in drawn

@@ -1,0 +1,20 @@
+"""These tests compile hundreds of tiny programs and run each briefly, so they ask XLA to spare its optimisers."""
+
+import jax
+import pytest
+from jax._src import compiler
+
+_QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
+if jax.__version_info__ < (0, 11):
+    _QUICK["xla_cpu_use_fusion_emitters"] = False
+
+
+@pytest.fixture(autouse=True)
+def quick_compiles(monkeypatch):
+    """Compiling becomes several times quicker. XLA_FLAGS, the public way, would bind every other test too."""
+    options = compiler.get_compile_options
+
+    def quick_options(*arguments, env_options_overrides=None, **others):
+        return options(*arguments, env_options_overrides=_QUICK | (env_options_overrides or {}), **others)
+
+    monkeypatch.setattr(compiler, "get_compile_options", quick_options)

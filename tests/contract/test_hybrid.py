@@ -1,0 +1,7 @@
+from tests.contract.built_in import assert_meets_contract, assert_trunk_is_shared, every_method
+
+
+@every_method
+def test_contract(name):
+    posterior = assert_meets_contract(name, "hybrid")
+    assert_trunk_is_shared(name, posterior, {"conv_0", "norm_0"})

@@ -1,0 +1,47 @@
+"""The checks on the linear model: no method counts padding, and those that claim to be exact are."""
+
+import numpy as np
+import pytest
+from sklearn.linear_model import Ridge
+
+from bnn_jax.contract import checks, exactness, monte_carlo, problems
+from bnn_jax.contract.trial import Trial
+from tests.contract.built_in import every_method, method
+
+# With these a method claims to be exact, and so has more to pass than with its defaults.
+# pSGLD's default step mixes so slowly here that confirming the claim would take several times as many fits.
+CLAIMS = {
+    "sgld": {"temperature": 1},
+    "psgld": {"temperature": 1, "freeze": True, "learning_rate": 0.01},
+    "sghmc": {"temperature": 1},
+    "laplace": {"tune_prior": False},
+    "hmc": {},
+}
+# Their objectives are not the plain one: dropout adds a penalty, and VMG's prior is narrower.
+OWN_OPTIMUM = ("mc_dropout", "vmg")
+
+
+@every_method
+def test_contract(name):
+    trial = Trial(method(name, **CLAIMS.get(name, {})), problems.linear()[0], problems.LINEAR_STRETCH)
+    verdicts = {finding.topic: finding for finding in checks.on_linear_model(trial)}
+    assert verdicts["padding"].verdict == "ok", verdicts["padding"].text
+    assert verdicts["exactness"].verdict == ("ok" if name in CLAIMS else "note"), verdicts["exactness"].text
+    if name not in (*OWN_OPTIMUM, *CLAIMS):
+        # One objective: leaving out the prior would move the mean by more than 2 deviations.
+        assert np.abs(exactness.moments(trial)[3:]).max() < exactness.MEAN_OFFSET
+
+
+def test_the_exact_posterior_is_ridge_regression():
+    regression = problems.linear()[0]
+    mean, precision = problems.exact_posterior(regression)
+    design = np.c_[regression.x, np.ones(len(regression.x))]
+    np.testing.assert_allclose(mean, Ridge(1 / 0.2**2, fit_intercept=False).fit(design, regression.y).coef_, 1e-5)
+    shift = np.linalg.lstsq(design, regression.y, rcond=None)[0] - mean
+    assert shift @ precision @ shift > 2**2
+
+
+def test_the_interval_misses_as_seldom_as_it_says():
+    repeats = np.random.default_rng(0).normal(size=(10_000, 6, 6))
+    misses = [(low > 0).any() or (high < 0).any() for low, high in map(monte_carlo.interval, repeats)]
+    assert np.mean(misses) == pytest.approx(0.002, abs=0.0015)
