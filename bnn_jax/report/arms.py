@@ -59,10 +59,10 @@ class Arm:
     def scaled(self) -> "Arm | None":
         """The arm after temperature scaling, made of the runs that recorded it in every round."""
         prefix, runs = "temperature_scaled.", []
-        for run in self.runs:
+        for run in (run for run in self.runs if run.task == "classification"):
             series = {k.removeprefix(prefix): v for k, v in run.series.items() if k.startswith(prefix)}
             if all(k in series and np.isfinite(series[k][: len(self.labels)]).all() for k in ("nll", "ece")):
-                runs.append(dataclasses.replace(run, series={"accuracy": run.series.get("accuracy")} | series))
+                runs.append(dataclasses.replace(run, series={"accuracy": run.series["accuracy"]} | series))
         return Arm(f"{self.name}, temperature-scaled", self.settings, tuple(runs), self.labels) if runs else None
 
 

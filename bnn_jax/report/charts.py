@@ -14,7 +14,7 @@ from bnn_jax.report.arms import Arm
 from bnn_jax.report.comparisons import METRICS, Comparison, difference
 from bnn_jax.report.tables import rounded
 
-_MARKS = {
+_MARKS: dict[str, dict[str, Any]] = {
     "better": {"color": style.COLOURS[0], "marker": ">"},
     "worse": {"color": style.COLOURS[1], "marker": "<"},
     "inconclusive": {"color": style.COLOURS[7], "marker": "o", "markerfacecolor": "white"},

@@ -112,8 +112,9 @@ def of_group(
     def if_any(recorded: Callable[[Arm], object], figure: Plot) -> Plot | None:
         return figure if any(recorded(arm) is not None for arm in shown) else None
 
-    headline, *more = tables("baseline")
+    gaps = tables("baseline")
     final, costs, networks = summaries.final_table(group, baselines), summaries.cost_table(group), leading("network")
+    headline = gaps[0] if rounds and gaps[0].rows else final
     learning = plot("curves", "Learning curves", _BANDS, curves.learning_curves, group, looks, baselines, rank=0)
     bins = "The last round, with the test rows of all seeds together. A dot's area shows its share of the rows."
     shares = "Each class's percentage of the rows acquired, over all seeds."
@@ -122,11 +123,11 @@ def of_group(
             "Against the baseline",
             "An area rewards a good start, so read it beside the final gap and the labels needed." if rounds else "",
             [
-                learning if rounds else final,
+                learning if rounds else None,
                 forest("baseline", 1),
-                *more,
+                *(table for table in gaps if table is not headline),
                 verdicts.target_table(group, baselines, target) if rounds else None,
-                final if rounds else None,
+                None if final is headline else final,
             ],
         ),
         (
@@ -184,7 +185,7 @@ def of_group(
         scope.extent(group),
         verdicts.findings(group, comparisons),
         scope.cautions(group, baselines, baseline, len(shown)),
-        headline if headline.rows else final,
+        headline,
     )
 
 

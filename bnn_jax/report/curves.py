@@ -36,7 +36,8 @@ def looks(shown: Sequence[Arm], baselines: Mapping[Arm, Arm]) -> Looks:
     colours = dict.fromkeys(plain, "black") | {key: style.COLOURS[i % 6] for i, key in enumerate(others)}
     markers = {key: style.MARKERS[i % len(style.MARKERS)] for i, key in enumerate(colours)}
     choosers = {arm: arms.frozen({k: v for k, v in arm.settings.items() if k not in arm.learner}) for arm in shown}
-    ways = list(dict.fromkeys(choosers[arm] for arm in shown if not arm.is_random and baselines[arm] is not arm))
+    replays_last = sorted(shown, key=lambda arm: bool(arm.selector))
+    ways = list(dict.fromkeys(choosers[arm] for arm in replays_last if not arm.is_random and baselines[arm] is not arm))
     result = {}
     for arm in shown:
         learner, solid = arms.frozen(arm.learner), baselines[arm] is arm
@@ -54,7 +55,8 @@ def learning_curves(group: Group, looks: Looks, baselines: Mapping[Arm, Arm]) ->
     metrics, looks, references = HEADLINES[group.task], dict(looks), dict(baselines)
     for arm in [arm for arm in looks if baselines[arm] is arm]:
         if arm.scaled:
-            looks[arm.scaled] = looks[arm] | {"color": style.COLOURS[7], "markerfacecolor": style.COLOURS[7]}
+            grey = style.COLOURS[7]  # and underneath, since its accuracy is the baseline's
+            looks[arm.scaled] = looks[arm] | {"color": grey, "markerfacecolor": grey, "zorder": 1.9}
             references[arm.scaled] = arm
     compared = any(references[arm] is not arm for arm in looks)
     figure, axes = _with_legend(1 + compared, len(metrics), looks)
@@ -148,7 +150,7 @@ def _with_legend(rows: int, columns: int, looks: Looks, shared: bool = False) ->
     figure.legend(handles, names, loc="outside lower center", ncols=across, handlelength=3.2, fontsize=9)
     for panel in axes.flat:
         panel.set_xlabel("Labels")
-        panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+        panel.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10], integer=True))
     return figure, axes
 
 

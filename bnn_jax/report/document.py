@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,7 +39,7 @@ class Report:
         """The top of the page, as plain text."""
         parts = [_printed(self.differences)] if self.differences else []
         for chapter in self.chapters[:_GROUPS_PRINTED]:
-            findings = [f"  {asked}\n    {found}" for asked, found in chapter.findings]
+            findings = [f"  {asked}\n{textwrap.indent(found, '    ')}" for asked, found in chapter.findings]
             parts.append("\n".join([f"{chapter.title}: {chapter.extent}", *findings]))
             parts += [_printed(chapter.headline)] if chapter.headline else []
             parts.append("\n".join(f"Note: {caution}" for caution in chapter.cautions))
@@ -48,7 +49,7 @@ class Report:
         parts += [_printed(self.left_out)] if self.left_out.rows else []
         if self.tests:
             parts.append(f"Verdicts are at the 5% level, after Holm's correction for {self.tests:,} tests.")
-        return "\n\n".join(filter(None, parts))
+        return "\n\n".join(filter(None, parts)).replace("−", "-")  # which not every console can print
 
 
 def build(path: Path, baseline: str | None = None, target: Target | None = None, labels: int | None = None) -> Report:

@@ -11,6 +11,7 @@ from bnn_jax.report import arms
 from bnn_jax.report.arms import Arm
 from bnn_jax.report.groups import Group, Sweep
 from bnn_jax.report.tables import Cell, Table, Value, rounded
+from bnn_jax.runs import settings
 
 STAGES = ("train", "evaluate", "acquire")
 _SPREAD = "Mean ± standard deviation over seeds."
@@ -71,16 +72,21 @@ def side_by_side(groups: Sequence[Group]) -> Table:
 
 
 def differences_table(groups: Sequence[Group]) -> Table:
-    """What tells the groups apart: their protocols, and settings that are fixed in each but not the same in all."""
+    """What tells the groups apart: their protocols, and other general settings that a group holds fixed."""
     fixed = [group.fixed for group in groups]
-    described = [group.protocol | settings for group, settings in zip(groups, fixed, strict=True)]
+    general = [key for key in arms.differing(fixed) if key.partition(".")[0] in settings.GROUPS]
+    described = [
+        {key: "varied" for key in general if key in group.arms[0].settings} | own | group.protocol
+        for group, own in zip(groups, fixed, strict=True)
+    ]
     keys = arms.differing([group.protocol for group in groups])
-    keys += [key for key in arms.differing(fixed) if all(key in settings for settings in fixed)]
+    keys += [key for key in general if len({arms.frozen(own[key]) for own in described if key in own}) > 1]
     rows = [
         [group.title, *(arms.shown(own[key]) if key in own else None for key in keys)]
         for group, own in zip(groups, described, strict=True)
     ]
-    return Table("groups", "How the groups differ", ["Group", *keys], rows, "data.hash identifies the data's contents.")
+    caption = "data.hash identifies the data's contents." if "data.hash" in keys else ""
+    return Table("groups", "How the groups differ", ["Group", *keys], rows, caption)
 
 
 def settings_table(group: Group) -> Table:
@@ -139,7 +145,7 @@ def diagnostics_table(group: Group) -> Table:
 
 
 def method_diagnostics_table(group: Group) -> Table:
-    rows = [
+    rows: list[list[Cell | str]] = [
         [arm.name, name, *(Cell(f"{v:,.4g}", {"": float(v)}) for v in np.nanpercentile(values, [0, 50, 100]))]
         for arm in group.arms
         for field in arm.fields
@@ -179,7 +185,13 @@ def results(sweep: Sweep) -> list[Sequence[Value]]:
     for group in sweep.groups:
         compared = {run for arm in group.arms for run in arm.runs}
         for name, run in group.named_runs:
-            start = [group.title, name, run.name, *(arms.shown(run.identity.get(key, "")) for key in keys), run.seed]
+            start: list[Value] = [
+                group.title,
+                name,
+                run.name,
+                *(arms.shown(run.identity.get(key, "")) for key in keys),
+                run.seed,
+            ]
             columns = [run.series[f].tolist() if f in run.series else [np.nan] * len(run.labels) for f in fields]
             for index, values in enumerate(zip(*columns, strict=True)):
                 used = int(run in compared and index < len(group.labels))

@@ -68,7 +68,7 @@ class Table:
 
     def latex(self) -> str:
         """A `tabular` that needs no package."""
-        header, *rows = (" & ".join(text.translate(_LATEX) for text in row) + r" \\" for row in self._texts())
+        header, *rows = (" & ".join(map(_latex, row)) + r" \\" for row in [self.columns, *self.rows])
         alignment = "".join("l" if self.is_text(i) else "r" for i in range(len(self.columns)))
         body = [r"\hline", header, r"\hline", *rows, r"\hline"]
         comment = f"% {self.title}. {self.caption}".translate(_LATEX).removeprefix("\\")
@@ -100,6 +100,12 @@ def rounded(value: float, scale: float | None = None, signed: bool = False) -> s
     size = abs(value if scale is None else scale)
     form = ".3g" if 0 < size < 5e-4 or size >= 1e6 else ".4f" if size < 10 else ".2f"
     return re.sub("^-", "−", format(value + 0.0, f"{'+' if signed and value else ''}{form}"))
+
+
+def _latex(cell: Cell | str | int | None) -> str:
+    if isinstance(cell, Cell) and cell.remark:  # on two lines, so that the table fits a page
+        return rf"\shortstack[r]{{{_latex(cell.text)} \\ \scriptsize {_latex(cell.remark)}}}"
+    return "" if cell is None else str(cell).translate(_LATEX)
 
 
 def _markdown(text: str) -> str:

@@ -3,6 +3,7 @@
 import collections
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def table(comparisons: Sequence[Comparison], question: str, statistic: str) -> T
 
 def everything(comparisons: Sequence[Comparison]) -> list[list[str | float | None]]:
     """A header, and a row of unrounded numbers for each comparison."""
-    records = [
+    records: list[dict[str, Any]] = [
         {"group": c.group.title, "question": c.question, "arm": c.arm.name, "reference": c.reference.name}
         | {"metric": c.metric, "statistic": c.statistic, "seeds": c.difference.pairs}
         | _values(c)
@@ -92,7 +93,7 @@ def everything(comparisons: Sequence[Comparison]) -> list[list[str | float | Non
 
 
 def findings(group: Group, comparisons: Sequence[Comparison]) -> list[tuple[str, str]]:
-    """For each question that the group can answer, what was asked and what was found."""
+    """For each question that the group can answer, what was asked and what was found, a verdict a line."""
     statistic = statistics_of(group)[0]
     references = {c.reference.name for c in select(comparisons, question="baseline")}
     wording = QUESTIONS | ({"baseline": f"against {references.pop()}"} if len(references) == 1 else {})
@@ -110,20 +111,26 @@ def _measured_by(group: Group, statistic: str) -> str:
     return "" if group.passive else " area" if statistic == "area" else " at the end"
 
 
+def _named(comparison: Comparison) -> str:
+    return f"{comparison.arm.name} at {rounded(comparison.difference.mean, signed=True)}"
+
+
 def _sentence(comparisons: Sequence[Comparison]) -> str:
     parts = []
     for verdict in ("better", "worse"):
         found = sorted(select(comparisons, verdict=verdict), key=lambda c: -abs(c.difference.mean))
-        listed = [f"{c.arm.name} ({rounded(c.difference.mean, signed=True)})" for c in found]
+        listed = list(map(_named, found))
         if len(found) > _NAMED_IN_A_SENTENCE:
             parts.append(f"{len(found)} {verdict}, most of all {listed[0]}.")
         elif found:
             parts.append(f"{len(found)} {verdict}: {', '.join(listed)}.")
     if unsettled := select(comparisons, verdict="inconclusive"):
-        soonest = min(c.seeds_needed or math.inf for c in unsettled)
-        hint = f" ({'the clearest needs' if len(unsettled) > 1 else 'it needs'} about {soonest} seeds)"
-        parts.append(f"{len(unsettled)} inconclusive{hint if soonest < math.inf else ''}.")
-    return " ".join(parts)
+        clearest = min(unsettled, key=lambda c: c.seeds_needed or math.inf)
+        needed = clearest.seeds_needed or math.inf
+        which = "; the clearest," if len(unsettled) > 1 else ":"
+        hint = f"{which} {_named(clearest)}{',' * (len(unsettled) > 1)} needs about {needed} seeds"
+        parts.append(f"{len(unsettled)} inconclusive{hint if needed < math.inf else ''}.")
+    return "\n".join(parts)
 
 
 def target_table(group: Group, baselines: Mapping[Arm, Arm], target: targets.Target | None) -> Table:

@@ -74,6 +74,14 @@ def test_other_data_or_schedules_are_never_pooled(tmp_path, options, key):
     assert len(report.overview.sections[0].items[-1].rows) == 2  # side by side
 
 
+def test_groups_also_say_which_fixed_settings_differ(tmp_path):
+    write_run(tmp_path, changes={"train.epochs": 5})
+    write_run(tmp_path, changes={"train.epochs": 7}, labels=(20, 40))
+    table = document.build(tmp_path).differences
+    assert table.columns[1:] == ["al.batch", "train.epochs"]
+    assert [row[1:] for row in table.rows] == [["10", "5"], ["20", "7"]]
+
+
 def test_an_unfinished_run_is_named_and_does_not_shorten_the_rest(tmp_path):
     write_run(tmp_path, seed=0)
     write_run(tmp_path, seed=1, done=2, folder="going")

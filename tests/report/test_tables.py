@@ -17,7 +17,8 @@ def test_csv_disarms_formulas_and_keeps_numbers():
 
 
 def test_latex_escapes_everything_special():
-    assert [line.removesuffix(r" & $-$0.50 worse \\") for line in TABLE.latex().splitlines()[5:-2]] == [
+    gap = r" & \shortstack[r]{$-$0.50 \\ \scriptsize worse} \\"
+    assert [line.removesuffix(gap) for line in TABLE.latex().splitlines()[5:-2]] == [
         r"\textless{}script\textgreater{}alert(1)\textless{}/script\textgreater{}",
         r"a\_b 5\% \& \#1 \$x\$",
         "=1+1",
