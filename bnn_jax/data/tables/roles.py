@@ -118,7 +118,7 @@ def _split(table: Table) -> tuple[str | None, np.ndarray]:
     if column is None or not known.any():
         return None, np.zeros(len(table.rows), bool)
     if not known.all():
-        raise table.refuse(column, known.argmin(), "which is neither train nor test. Correct it.")
+        raise table.refuse(column, int(known.argmin()), "which is neither train nor test. Correct it.")
     is_test = np.isin(parts, _TEST)
     if is_test.all():
         raise UserError(f"Every row of {table.name} is marked test. Mark some train, or drop the column '{column}'.")
