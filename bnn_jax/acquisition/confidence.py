@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from bnn_jax.acquisition.variance import spread
+from bnn_jax.acquisition.information import unless_unanimous
 from bnn_jax.metrics import log_predictive, log_probabilities
 
 
@@ -23,4 +23,4 @@ def variation_ratio(logits: jax.Array) -> jax.Array:
 @jax.jit
 def mean_std(logits: jax.Array) -> jax.Array:
     """The standard deviation of each probability over the draws of `logits` [T, N, C], averaged over classes."""
-    return jnp.sqrt(spread(jnp.exp(log_probabilities(logits)))).mean(-1)
+    return unless_unanimous(logits, jnp.exp(log_probabilities(logits)).std(0).mean(-1))

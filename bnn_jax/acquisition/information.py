@@ -32,17 +32,16 @@ def divergence_terms(excess: jax.Array, reference: jax.Array) -> jax.Array:
     return reference * jnp.where(jnp.abs(u) < 0.15, series, direct)
 
 
-def mean_over_draws(p: jax.Array) -> jax.Array:
-    """The mean [1, ...] of `p` [T, ...]. Averaging offsets from the first draw makes it exact for equal draws."""
-    return p[:1] + (p - p[:1]).mean(0, keepdims=True)
+def unless_unanimous(logits: jax.Array, scores: jax.Array) -> jax.Array:
+    """`scores` [N], but exactly 0 where all draws of `logits` [T, N, C] are equal: rounding is no information."""
+    return jnp.where((logits == logits[:1]).all((0, 2)) & ~jnp.isnan(scores), 0, scores)
 
 
 def _mean_divergence(logits: jax.Array) -> jax.Array:
     # Rows go last, because the vector units cannot be filled along a handful of classes.
-    logits = logits.astype(jnp.promote_types(logits.dtype, jnp.float32)).transpose(0, 2, 1)
-    p = jax.nn.softmax(logits, axis=1)
-    mean = mean_over_draws(p)
-    return divergence_terms(p - mean, mean).mean(0).sum(0)
+    p = jax.nn.softmax(logits.astype(jnp.promote_types(logits.dtype, jnp.float32)).transpose(0, 2, 1), axis=1)
+    mean = p.mean(0, keepdims=True)
+    return unless_unanimous(logits, divergence_terms(p - mean, mean).mean(0).sum(0))
 
 
 @jax.jit

@@ -4,7 +4,7 @@ import chex
 import jax
 import jax.numpy as jnp
 
-from bnn_jax.acquisition.information import divergence_terms, mean_over_draws
+from bnn_jax.acquisition.information import divergence_terms, unless_unanimous
 from bnn_jax.acquisition.slices import in_slices
 from bnn_jax.metrics import log_probabilities
 
@@ -22,15 +22,15 @@ def epig(logits: jax.Array, target_logits: jax.Array) -> jax.Array:
     q = jnp.exp(log_probabilities(target_logits))
     usable = ~jnp.isnan(q).any((0, 2), keepdims=True)
     q = jnp.where(usable, q, 0).reshape(draws, -1)
-    q_mean = mean_over_draws(q)
+    q_mean = q.mean(0, keepdims=True)
     q_excess = q - q_mean
 
     def information(part: jax.Array) -> jax.Array:
         p = jnp.exp(log_probabilities(part)).reshape(draws, -1)
-        p_mean = mean_over_draws(p)
+        p_mean = p.mean(0, keepdims=True)
         # The joint exceeds the product of its marginals by the covariance over draws.
         covariance = jnp.matmul((p - p_mean).T, q_excess, precision="highest") / draws
         terms = divergence_terms(covariance, p_mean.T * q_mean)
-        return terms.reshape(part.shape[1], -1).sum(1) / usable.sum()
+        return unless_unanimous(part, terms.reshape(part.shape[1], -1).sum(1) / usable.sum())
 
     return in_slices(information, logits, partners=targets * classes)

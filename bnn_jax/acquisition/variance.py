@@ -4,12 +4,8 @@ import chex
 import jax
 import jax.numpy as jnp
 
+from bnn_jax.acquisition.information import unless_unanimous
 from bnn_jax.metrics import log_probabilities
-
-
-def spread(values: jax.Array) -> jax.Array:
-    """The variance of `values` [T, ...] over draws; exactly 0 where they are identical."""
-    return (values - values[:1]).var(0)
 
 
 @jax.jit
@@ -19,14 +15,14 @@ def variance_split(logits: jax.Array) -> tuple[jax.Array, jax.Array]:
     They are mean p(1 − p) and var p over the draws of `logits` [T, N, C], averaged over classes.
     """
     p = jnp.exp(log_probabilities(logits))
-    return (p * (1 - p)).mean((0, 2)), spread(p).mean(-1)
+    return (p * (1 - p)).mean((0, 2)), unless_unanimous(logits, p.var(0).mean(-1))
 
 
 @jax.jit
 def epistemic_variance(outputs: jax.Array) -> jax.Array:
     """The variance [N] of the draws' means. Regression `outputs` [T, N, 2] hold mean and log deviation."""
     chex.assert_shape(outputs, (None, None, 2))
-    return spread(outputs[..., 0])
+    return unless_unanimous(outputs, outputs[..., 0].var(0))
 
 
 @jax.jit

@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import itertools
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from bnn_jax.errors import UserError
 from bnn_jax.report import arms
 from bnn_jax.report.arms import Arm, Settings, frozen
 from bnn_jax.report.loading import LeftOut, Run, read_runs
-from bnn_jax.runs import config_files, settings
+from bnn_jax.runs import identity
 
 _SCHEDULE = ("al.initial", "al.batch", "al.balanced")
 # What `identity` leaves out, and what `_Placed` holds in another form.
@@ -67,7 +66,7 @@ def load_sweep(path: Path | str, labels: int | None = None) -> Sweep:
     if not root.is_dir():
         raise UserError(f"{root} is not a folder. Name the --workdir of a sweep.")
     runs, left_out = read_runs(root)
-    defaults = config_files.flatten(json.loads(json.dumps(settings.defaults())))
+    defaults = identity.flat_defaults()
     by_path = {run.path: _place(run, defaults) for run in runs}
     members = collections.defaultdict(list)
     for placed in by_path.values():

@@ -30,7 +30,8 @@ def identity(config: Config, code: Mapping[str, str]) -> dict[str, Any]:
     return flat | {key: f"{Path(flat[key]).name} (contents {digest})" for key, digest in code.items()}
 
 
-def _defaults() -> dict[str, Any]:
+def flat_defaults() -> dict[str, Any]:
+    """Every dotted key's default, as it would be read back from JSON."""
     return flatten(json.loads(json.dumps(settings.defaults())))
 
 
@@ -39,14 +40,14 @@ def differences(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str
 
     A key that one lacks counts as its default, so a run from before that key existed still matches.
     """
-    defaults = _defaults()
+    defaults = flat_defaults()
     pairs = {key: (first.get(key, defaults.get(key)), second.get(key, defaults.get(key))) for key in {*first, *second}}
     return {key: pair for key, pair in sorted(pairs.items()) if pair[0] != pair[1]}
 
 
 def short_hash(run: Mapping[str, Any], salt: str = "") -> str:
     """Eight characters that depend on an identity's departures from the defaults."""
-    defaults = _defaults()
+    defaults = flat_defaults()
     departures = {key: value for key, value in run.items() if defaults.get(key) != value}
     return hashlib.sha256((json.dumps(departures, sort_keys=True) + salt).encode()).hexdigest()[:8]
 

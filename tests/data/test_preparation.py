@@ -1,0 +1,75 @@
+"""Splitting, scaling, augmenting and hardening a pool."""
+
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+from bnn_jax import keys
+from bnn_jax.data import pools, splits
+from bnn_jax.data.augmentation import Augmentation
+from bnn_jax.data.dataset import Dataset, DataSettings
+from bnn_jax.data.scaling import scaling_of
+
+KEY = keys.root(0)
+DATA = Dataset("rows", np.arange(400, dtype=np.float32)[:, None], np.arange(400, dtype=np.int32) % 4, tuple("abcd"))
+
+
+def split(key=KEY, **settings):
+    return splits.split(DATA, DataSettings(**settings), key)
+
+
+def test_pool_validation_and_test_rows_are_disjoint():
+    parts = split(pool_size=200, test_size=100, validation_size=60)
+    rows = [parts.pool, parts.validation[0][:, 0], parts.test[0][:, 0]]
+    assert list(map(len, rows)) == [200, 60, 100]
+    assert len(np.unique(np.concatenate(rows))) == 360
+
+
+def test_asking_for_validation_rows_moves_nothing_else_but_the_seed_does():
+    plain, held = split(pool_size=200), split(pool_size=200, validation_size=1000)
+    assert_array_equal(plain.pool, held.pool)
+    assert_array_equal(plain.test[0], held.test[0])
+    assert len(held.validation[0]) == 120
+    assert set(split(keys.root(1), pool_size=200).pool) != set(plain.pool)
+
+
+def test_balanced_first_labels():
+    assert np.bincount(DATA.y[splits.first_labels(split(), 12, balanced=True)]).tolist() == [3] * 4
+
+
+def hardened(**settings):
+    return pools.harden(split(), DataSettings(**settings), 4, KEY)
+
+
+def test_imbalance_thins_the_later_classes():
+    before, after = (np.bincount(DATA.y[parts.pool]) for parts in (split(), hardened(imbalance=0.1)))
+    assert after.tolist() == [*before[:2], *np.ceil(0.1 * before[2:])]
+
+
+def test_label_noise_changes_that_share_of_the_pool_and_no_test_label():
+    parts = hardened(label_noise=0.25)
+    assert (parts.y != DATA.y).sum() == (parts.y != DATA.y)[parts.pool].sum() == 80
+    assert_array_equal(parts.test[1], split().test[1])
+
+
+def test_repeats_are_noisy_copies_of_pool_rows_only():
+    parts = hardened(repeats=3, repeat_noise=0.01)
+    originals = parts.pool % 400
+    assert sorted(originals) == sorted([*split().pool] * 3)
+    assert_array_equal(parts.y[parts.pool], DATA.y[originals])
+    assert (parts.x[parts.pool, 0] - originals).std() == pytest.approx(0.01 * originals.std(), rel=0.1)
+
+
+def test_scaling_sees_only_its_rows_and_imputes_their_mean():
+    x = np.array([[1, 5], [3, 5], [np.nan, 5], [1000, -7]], np.float32)
+    assert_allclose(scaling_of(x, np.arange(3)).inputs(x), [[-1, 0], [1, 0], [0, 0], [998, -12]])
+
+
+def test_crops_and_flips_reach_every_position_and_only_those():
+    image = np.arange(1, 37, dtype=np.uint8).reshape(6, 6, 1)
+    padded = np.pad(image, ((2, 2), (2, 2), (0, 0)))
+    crops = [padded[i : i + 6, j : j + 6] for i in range(5) for j in range(5)]
+    for flip, allowed in [(False, crops), (True, crops + [crop[:, ::-1] for crop in crops])]:
+        results = np.asarray(jax.jit(Augmentation(2, flip))(KEY, np.stack([image] * 800)))
+        assert {result.tobytes() for result in results} == {crop.tobytes() for crop in allowed}
