@@ -72,6 +72,7 @@ def moons(batch: int) -> ConfigDict:
     config = _toy("moons", hidden=25)
     config.update(method="mc_dropout", acquisition="bald")
     config.prior.scale = 3.0
+    config.methods.vmg.pseudo_pairs = 1  # so small a network fits worse with more
     config.al.update(initial=30, balanced=True, batch=batch, budget=10 * batch)
     config.train.update(epochs=1_000, batch_size=16)
     return config

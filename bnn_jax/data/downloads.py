@@ -30,7 +30,7 @@ def tensorflow_datasets() -> Iterator[types.ModuleType]:
         visibility.set_availables_tmp([visibility.DatasetType.TFDS_PUBLIC]),
         mock.patch.object(gcs_utils, "_is_gcs_disabled", True),
         mock.patch.object(tqdm_utils, "_active", sys.stderr.isatty()),
-        mock.patch.object(downloader, "MAX_RETRIES", 1),
+        mock.patch.object(downloader, "MAX_RETRIES", 0),
         mock.patch.object(downloader, "_open_url", functools.partial(_open_in_time, downloader._open_url, over)),
     ):
         try:

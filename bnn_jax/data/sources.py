@@ -5,6 +5,7 @@ import gzip
 import hashlib
 import logging
 import os
+import shutil
 import tempfile
 import zlib
 from collections.abc import Mapping
@@ -20,6 +21,7 @@ from bnn_jax.errors import UserError
 logger = logging.getLogger(__name__)
 
 SYSTEM_FOLDER = Path("/usr/share/datasets")  # where Debian's dataset-* packages install
+_SCRATCH = ".download"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,6 +86,8 @@ def _cached(source: Source, settings: DataSettings) -> dict[str, Path]:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder / ".lock"):  # the workers of a sweep all arrive at once
+            for scratch in folder.glob(f"{_SCRATCH}*"):  # left by a kill in the middle of a download
+                shutil.rmtree(scratch, ignore_errors=True)
             for name in source.digests:
                 if name not in _files_in(folder, source):
                     _fetch(f"{base}/{name}", source.digests[name], folder / name)
@@ -99,7 +103,7 @@ def _cached(source: Source, settings: DataSettings) -> dict[str, Path]:
 
 def _fetch(url: str, digest: str, target: Path) -> None:
     """Only a whole file with the right contents ever has the name `target`."""
-    with tempfile.TemporaryDirectory(prefix=".download", dir=target.parent, ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(prefix=_SCRATCH, dir=target.parent, ignore_cleanup_errors=True) as scratch:
         path = downloads.download(url, Path(scratch))
         if content_digest(path) != digest:
             raise OSError(f"{url} has the wrong checksum, so it was discarded")

@@ -62,7 +62,7 @@ def _builder(tfds: types.ModuleType, settings: DataSettings) -> Any:
 
 def _keys(settings: DataSettings, info: Any) -> tuple[str, str]:
     """The names of the input feature and of the label."""
-    features, pair = list(info.features), info.supervised_keys or ()
+    features, pair = list(info.features), list(info.supervised_keys or ())
     inputs, label = pair if len(pair) == 2 else (None, None)
     label = settings.label_column or label
     others = [name for name in features if name != label]

@@ -12,7 +12,7 @@ from bnn_jax.active.loop import Record
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.errors import UserError
 from bnn_jax.report.tables import Table
-from bnn_jax.studies.outputs import number
+from bnn_jax.studies.outputs import TableRows, number
 from bnn_jax.studies.toy_runs import ToyRun
 
 MOST_COLUMNS = 30
@@ -86,5 +86,5 @@ def draw(histories: Sequence[History], rounds: Sequence[int], classes: Sequence[
 def table(histories: Sequence[History], name: str) -> Table:
     ends = [(metric, label, end) for metric, label in (("accuracy", "Accuracy"), ("nll", "NLL")) for end in (0, -1)]
     columns = [f"{label}, {'last' if end else 'first'} round" for _, label, end in ends]
-    rows = [[h.run.name, *(number(h.records[end][metric]) for metric, _, end in ends)] for h in histories]
+    rows: TableRows = [[h.run.name, *(number(h.records[end][metric]) for metric, _, end in ends)] for h in histories]
     return Table(name, "Test metrics", ["Arm", *columns], rows, "One seed.")

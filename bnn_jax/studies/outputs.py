@@ -8,6 +8,8 @@ from bnn_jax import files, style
 from bnn_jax.errors import UserError
 from bnn_jax.report.tables import Cell, Table, rounded
 
+TableRows = list[list[Cell | str | int]]
+
 
 def make_folder(path: Path) -> Path:
     try:

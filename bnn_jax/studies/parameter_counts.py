@@ -9,6 +9,7 @@ from bnn_jax.report.tables import Cell, Table
 from bnn_jax.runs import settings
 from bnn_jax.runs.build import build_method
 from bnn_jax.runs.models import build_model
+from bnn_jax.studies.outputs import TableRows
 
 _NETWORKS = ("neural_linear", "hybrid", "mlp")
 _METHODS = ("map", "mc_dropout", "sgld", "bbb_local", "low_rank", "vmg")
@@ -27,6 +28,6 @@ def count(method_name: str, network: str) -> int:
 
 def table() -> Table:
     counts = {method: [count(method, network) for network in _NETWORKS] for method in _METHODS}
-    rows = [[method, *(Cell(f"{n:,}", {"": n}) for n in row)] for method, row in counts.items()]
+    rows: TableRows = [[method, *(Cell(f"{n:,}", {"": n}) for n in row)] for method, row in counts.items()]
     caption = "For 32×32 grey images and ten classes. The MLP has two hidden layers of 400."
     return Table("table_3", "Learnt parameters", ["Method", *_NETWORKS], rows, caption)

@@ -42,6 +42,8 @@ def weights(portraits: Sequence[Portrait]) -> Figure:
         axes.stairs(density, edges, fill=True, color=_look(index)["color"])
         axes.set_title(f"{portrait.name}\nσ = {portrait.weights.std():.3f}", fontsize=9)
         axes.set(yscale="log", xlabel="Weight", ylabel="Density")
+        axes.yaxis.set_major_formatter("{x:g}")  # the default labels are mathtext, which the style turns off
+        axes.yaxis.set_minor_formatter("")
         axes.label_outer()
     for axes in panels.flat[len(portraits) :]:
         axes.set_visible(False)

@@ -14,7 +14,7 @@ from bnn_jax.data.dataset import Dataset
 from bnn_jax.data.splits import Rows
 from bnn_jax.errors import UserError
 from bnn_jax.report.tables import Table
-from bnn_jax.studies.outputs import number
+from bnn_jax.studies.outputs import TableRows, number
 from bnn_jax.studies.toy_runs import ToyRun
 
 INPUTS = np.linspace(-5, 5, 201)
@@ -98,5 +98,5 @@ def table(fits: Sequence[Bands], name: str) -> Table:
         return [*epistemic, *np.interp([-2, 1.5], INPUTS, bands.aleatoric), bands.test_nll]
 
     columns = ["Method", "Epistemic σ among the data", "At x = ±5", "Noise σ at x = −2", "At x = 1.5", "Test NLL"]
-    rows = [[bands.name, *map(number, row(bands))] for bands in fits]
+    rows: TableRows = [[bands.name, *map(number, row(bands))] for bands in fits]
     return Table(name, "Uncertainty by place", columns, rows, "One seed. Test rows lie beyond the training rows.")

@@ -13,7 +13,7 @@ from bnn_jax.report.comparisons import baselines
 from bnn_jax.report.curves import looks
 from bnn_jax.report.groups import Group
 from bnn_jax.report.tables import Table
-from bnn_jax.studies.outputs import number
+from bnn_jax.studies.outputs import TableRows, number
 
 logger = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def draw(chosen: Chosen) -> Figure:
 def table(chosen: Chosen) -> Table:
     ends = [(part, field, end) for part, field in _PARTS.items() for end in (0, -1)]
     columns = [f"{part}, {'last' if end else 'first'} round" for part, _, end in ends]
-    rows = [
+    rows: TableRows = [
         [group.title, arm.name, len(arm.runs), *(number(arm.curves(field)[:, end].mean()) for _, field, end in ends)]
         for group, arms in chosen
         for arm in arms

@@ -51,7 +51,8 @@ def test_a_partial_folder_is_not_made_up_from_elsewhere(tmp_path):
         loading.load(DataSettings("mnist", str(tmp_path / "part")))
 
 
-def test_a_download_happens_once(published):
+def test_a_download_happens_once_and_clears_up_after_one_that_was_killed(published):
+    (files.cache_folder() / "mnist" / ".download123").mkdir(parents=True)
     with serving(published) as (url, requested):
         first, second = mnist(url + "/"), mnist(url)
     assert sorted(requested) == sorted(f"/{name}" for name in published) and cached() == sorted(published)

@@ -5,6 +5,8 @@
 docs/papers.md estimates the running time.
 """
 
+from typing import Any
+
 from ml_collections import ConfigDict
 
 from bnn_jax.configs import _protocols
@@ -12,7 +14,7 @@ from bnn_jax.configs import _protocols
 
 def get_config() -> ConfigDict:
     config = _protocols.passive("mnist", epochs=100)
-    on_mlp = [
+    on_mlp: list[dict[str, Any]] = [
         *({"method": method} for method in ("map", *_protocols.VARIATIONAL)),
         *({"method": "bbb", "prior.name": prior, "train.epochs": 200} for prior in ("gaussian", "mixture")),
         *({"method": method, "train.epochs": 400} for method in ("sgld", "psgld")),
