@@ -18,7 +18,7 @@ from tests.runs.pages import DOCS, python_blocks
 # A line with a large offset and scale, which only a fit that restores the target's units can match.
 X = np.linspace(-2, 2, 100)
 Y = 1000 + 50 * X + 5 * np.random.default_rng(0).normal(size=len(X))
-SMALL = {"train.epochs": 1000, "train.batch_size": 64, "al.draws": 50}
+SMALL = {"train.epochs": 6000, "train.batch_size": 64, "al.draws": 50}
 SAMPLER = methods.SGMCMC(transforms.sgld, 0.002, temperature=1.0)
 
 

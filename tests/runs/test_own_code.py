@@ -107,7 +107,12 @@ def test_an_acquisition_function_decides_which_rows_are_labelled(elsewhere):
     (elsewhere / "mine.py").write_text(
         "import jax\ndef sevens(logits):\n    return jax.nn.softmax(logits)[..., 7].mean(0)"
     )
-    flags = ["--config.acquisition=mine.py:sevens", "--config.al.balanced=True", "--workdir=run"]
+    flags = [
+        "--config.acquisition=mine.py:sevens",
+        "--config.al.balanced=True",
+        "--config.train.epochs=1000",
+        "--workdir=run",
+    ]
     assert cli.main(["al", *tiny.FLAGS, *flags]) == 0
     labels = load_digits().target[folder.read(elsewhere / "run").rounds[1]["added"]]
     assert np.bincount(labels).argmax() == 7
