@@ -14,7 +14,7 @@ from typing import Any
 from bnn_jax.errors import UserError, unknown
 
 _LIBRARIES = (
-    Path(__file__).parents[1],
+    str(Path(__file__).parents[1]),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
     *site.getsitepackages(),
