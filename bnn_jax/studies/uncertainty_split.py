@@ -12,8 +12,8 @@ from bnn_jax.report.arms import Arm
 from bnn_jax.report.comparisons import baselines
 from bnn_jax.report.curves import looks
 from bnn_jax.report.groups import Group
-from bnn_jax.report.tables import Table
-from bnn_jax.studies.outputs import TableRows, number
+from bnn_jax.report.tables import Cell, Table
+from bnn_jax.studies.outputs import TableRows
 
 logger = logging.getLogger(__name__)
 
@@ -60,9 +60,14 @@ def table(chosen: Chosen) -> Table:
     ends = [(part, field, end) for part, field in _PARTS.items() for end in (0, -1)]
     columns = [f"{part}, {'last' if end else 'first'} round" for part, _, end in ends]
     rows: TableRows = [
-        [group.title, arm.name, len(arm.runs), *(number(arm.curves(field)[:, end].mean()) for _, field, end in ends)]
+        [group.title, arm.name, len(arm.runs), *(_cell(arm.curves(field)[:, end]) for _, field, end in ends)]
         for group, arms in chosen
         for arm in arms
     ]
     caption = "Means over test rows, classes and seeds."
     return Table("uncertainty_split", "Predictive variance", ["Data", "Arm", "Seeds", *columns], rows, caption)
+
+
+def _cell(by_seed: np.ndarray) -> Cell:
+    """Three significant digits, since the two parts differ by orders of magnitude."""
+    return Cell(f"{by_seed.mean():.3g}", {"": float(by_seed.mean())})

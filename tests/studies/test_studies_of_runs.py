@@ -51,9 +51,11 @@ def test_a_passive_study_gives_its_table(tmp_path):
     sweep(
         "thesis/table_5", tmp_path, *flags, "--methods=map,mc_dropout", "--seeds=0", "--config.data.validation_size=100"
     )
-    for method, row in read_table(tmp_path / "report" / "final.csv", "Arm").items():
+    table = read_table(tmp_path / "report" / "final.csv", "Arm")
+    for method in ("map", "mc_dropout"):
         ((record,),) = (run.rounds for run in runs_of(tmp_path, method))
-        assert record["labels"] == 120 and float(row["Accuracy mean"]) == record["accuracy"] > 0.25
+        assert (record["labels"], record["validation"]["rows"]) == (120, 100) and record["accuracy"] > 0.25
+        assert float(table[method]["Error % mean"]) == pytest.approx(100 * (1 - record["accuracy"]))
 
 
 def test_appendix_c_shows_the_recorded_split(active):
