@@ -45,7 +45,7 @@ def run_command(command: str | types.ModuleType, argv: Sequence[str]) -> int:
     except UserError as error:
         return _refuse(error)
     except KeyboardInterrupt:
-        print("\nInterrupted. Finished work is saved: run the same command to go on.", file=sys.stderr)
+        print("\nInterrupted. Whatever was saved is intact: run the same command to go on.", file=sys.stderr)
         return _INTERRUPTED
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit would fail again

@@ -52,7 +52,11 @@ def heat_maps(rows: Sequence[Arm], columns: Sequence[Arm], metrics: Sequence[str
     """`pairwise` for each metric. Columns go by number, since their names would fill the figure."""
     square = list(rows) == list(columns)
     names = [f"{arm.name}  {i + 1}" if square else arm.name for i, arm in enumerate(rows)]
-    figure, row = _rows(names, len(metrics), 1.3 if square else 3.2)
+    figure, row = _rows(names, len(metrics), 1.3 if square else 1.8 + 0.09 * len(columns))
+    if not square:
+        keys = [f"Column {i + 1}: {style.wrapped(arm.name, 60)}" for i, arm in enumerate(columns)]
+        blanks = [Line2D([], [], linestyle="") for _ in keys]
+        figure.legend(blanks, keys, loc="outside lower center", ncols=2, fontsize=8, handlelength=0)
     for panel, metric in zip(row, metrics, strict=True):
         values = pairwise(rows, columns, metric, statistic)
         reach = float(np.abs(np.nan_to_num(values)).max()) or 1.0
@@ -60,11 +64,7 @@ def heat_maps(rows: Sequence[Arm], columns: Sequence[Arm], metrics: Sequence[str
         bar = figure.colorbar(image, ax=panel, location="bottom", ticks=[-reach, 0, reach], shrink=0.8, pad=0.02)
         bar.set_ticklabels([rounded(tick, signed=True) for tick in (-reach, 0, reach)], fontsize=8)
         panel.set_title(METRICS[metric][0])
-        if square:
-            panel.set_xticks(range(len(columns)), range(1, len(columns) + 1), fontsize=8 if len(columns) < 15 else 5)
-        else:
-            ticks = [style.wrapped(arm.name, 24) for arm in columns]
-            panel.set_xticks(range(len(columns)), ticks, rotation=90, fontsize=8)
+        panel.set_xticks(range(len(columns)), range(1, len(columns) + 1), fontsize=8 if len(columns) < 15 else 5)
         if len(columns) <= 6:
             for (y, x), value in np.ndenumerate(values):
                 colour = "white" if abs(value) > 0.6 * reach else "black"
