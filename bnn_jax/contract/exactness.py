@@ -18,7 +18,7 @@ _LOWEST = np.repeat([1 / VARIANCE_FACTOR, -MEAN_OFFSET], 3)
 _HIGHEST = np.repeat([VARIANCE_FACTOR, MEAN_OFFSET], 3)
 # Fits are added until Monte Carlo error cannot affect the verdict. Only long ones count against a method.
 _LONGER = 4
-_EFFORTS = ((1, 6), (1, 12), (_LONGER, 6), (_LONGER, 12), (_LONGER, 24))  # (multiple of the epochs, fits)
+_EFFORTS = ((1, 6), (1, 12), *((_LONGER, fits) for fits in (6, 12, 24, 48)))  # (multiple of the epochs, fits)
 
 
 def moments(trial: Trial, seed: int = 0) -> np.ndarray:
