@@ -32,7 +32,7 @@ class FullBatch(struct.PyTreeNode):
     features: jax.Array  # [K, B, ...], the first random layer's input
     y: jax.Array  # [K, B]
     real: jax.Array  # [K, B], false for padding
-    blocks: int
+    blocks: jax.Array
 
     @classmethod
     def of(cls, problem: Problem, fixed: Weights, start: Weights) -> "FullBatch":
@@ -45,7 +45,7 @@ class FullBatch(struct.PyTreeNode):
         used = [_prepare(model, fixed | start, problem.scaling, problem.x[block % rows]) for block in position[:blocks]]
         x, features = (np.stack(parts)[np.arange(capacity) % blocks] for parts in zip(*used, strict=True))
         y = problem.scaling.targets(problem.y)[position % rows]
-        return cls(model, *jax.device_put((fixed, x, features, y, position < rows)), blocks)
+        return cls(model, *jax.device_put((fixed, x, features, y, position < rows, blocks)))
 
     def log_density(self, sampled: Weights) -> jax.Array:
         """Σ log-likelihood + log prior, which is −N times every other method's objective."""

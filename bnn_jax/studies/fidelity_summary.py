@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import scipy.stats
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -19,10 +20,10 @@ FLOOR = "HMC again"
 _CLAIMS = (("total_variation", "baseline"), ("bald_rank_correlation", "random"))
 _AGAINST = {"baseline": "the baseline", "random": "its own random rows"}
 _FEWEST_TO_CORRELATE = 4
-_LINEAR_UP_TO = 0.1
+_OFF_THE_SCALE = 20  # times the median gain, beyond which one failure would flatten all the rest
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Point:
     """A method's fidelity, and its log-likelihood area over the `baseline` and over its own `random` arm."""
 
@@ -35,12 +36,11 @@ def points_of(workdir: Path) -> list[Point]:
     """One data set's methods, and last the noise floor."""
     closeness = fidelity.read(workdir / fidelity.FILE)
     found = comparisons.compare(groups.load_sweep(workdir))
+    areas = [c for c in verdicts.select(found, metric="nll", statistic="area") if c.question in _AGAINST]
     points = []
     for method, own in fidelity.gains(closeness, found).items():
-        for arm in [comparison.arm for comparison in own] or [None]:
-            areas = verdicts.select(found, metric="nll", statistic="area")
-            gains = {c.question: c for c in areas if c.arm is arm and c.question in _AGAINST}
-            points.append(Point(method, closeness.methods[method], gains))
+        by_arm = [{c.question: c for c in areas if c.arm is comparison.arm} for comparison in own]
+        points += [Point(method, closeness.methods[method], gains) for gains in by_arm or [{}]]
     return [*points, Point(FLOOR, closeness.noise_floor, {})]
 
 
@@ -92,13 +92,14 @@ def _figure(by_data: dict[str, list[Point]]) -> Figure:
         row[0].set_ylabel(f"Log-likelihood area over\n{_AGAINST[question]}")
         for panel, (data, points) in zip(row, by_data.items(), strict=True):
             panel.set(title=data, xlabel=f"{fidelity.MEASURES[measure]}, against HMC")
-            panel.set_yscale("symlog", linthresh=_LINEAR_UP_TO, linscale=2)  # one failure must not flatten the rest
-            panel.yaxis.set_major_formatter("{x:g}")
             panel.axhline(0, color="black", linewidth=0.8)
             if floor := points[-1].measures.get(measure):
                 handles[FLOOR] = panel.axvline(floor, color="grey", linestyle="--", linewidth=1)
-            for point in _having(points, measure, question):
-                gap = point.gains[question].difference
+            gaps = {point: point.gains[question].difference for point in _having(points, measure, question)}
+            for point, gap in gaps.items():
+                if abs(gap.mean) > _OFF_THE_SCALE * np.median([abs(other.mean) for other in gaps.values()]):
+                    panel.set_title(f"{panel.get_title()}\n{point.method} is off the scale, at {gap.mean:+.2g}")
+                    continue
                 reach = gap.interval and gap.interval[1] - gap.mean
                 panel.errorbar(point.measures[measure], gap.mean, reach, elinewidth=1, **looks[point.method])
     figure.legend(handles.values(), handles, loc="outside lower center", ncols=2 + len(by_data))

@@ -13,9 +13,9 @@ def test_each_measure_by_hand():
     assert compare(ours, reference, 1, has_classes=True)["batch_overlap"] == 1
 
 
-def test_probabilities_are_averaged_and_equal_draws_have_no_ranking():
+def test_probabilities_are_averaged_and_one_draw_has_no_ranking():
     logits = np.log([[[0.9, 0.1]] * 2, [[0.5, 0.5]] * 2])
-    beliefs = beliefs_of(logits, logits[[0, 0]])
+    beliefs = beliefs_of(logits, np.random.default_rng(0).normal(size=(1, 440, 10)).astype(np.float32))
     np.testing.assert_allclose(beliefs.predictive, [[0.7, 0.3]] * 2)
     found = compare(beliefs, beliefs, 1, has_classes=True)
     assert found["bald_rank_correlation"] is None
