@@ -1,5 +1,6 @@
 """The work that every contender is given. Nothing here imports JAX or PyTorch, so neither counts against the other."""
 
+import itertools
 import os
 from collections.abc import Callable
 from pathlib import Path
@@ -58,5 +59,5 @@ def log_probabilities(rows: int) -> np.ndarray:
 
 def flops(rows: int, training: bool = False) -> float:
     """The arithmetic in the MLP's matrix products. Training needs no gradient for the inputs."""
-    products = [2 * inputs * outputs for inputs, outputs in zip(WIDTHS, WIDTHS[1:], strict=False)]
+    products = [2 * inputs * outputs for inputs, outputs in itertools.pairwise(WIDTHS)]
     return rows * (3 * sum(products) - products[0] if training else sum(products))
