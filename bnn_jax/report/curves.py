@@ -47,6 +47,10 @@ def looks(shown: Sequence[Arm], baselines: Mapping[Arm, Arm]) -> Looks:
             dash = _DASHES[(ways.index(choosers[arm]) + (learner in plain)) % len(_DASHES)]
         result[arm] = {"color": colours[learner], "marker": markers[learner], "linestyle": dash, "markersize": 4}
         result[arm] |= {"markerfacecolor": "white" if arm.is_random else colours[learner], "linewidth": 1.4}
+    if len(colours) == 1:  # a single learner leaves colour free to tell the acquisitions apart
+        for index, arm in enumerate(arm for arm in shown if baselines[arm] is not arm):
+            colour = style.COLOURS[index % 6]
+            result[arm] |= {"color": colour, "markerfacecolor": "white" if arm.is_random else colour}
     return result
 
 
