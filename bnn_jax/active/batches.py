@@ -9,7 +9,7 @@ import numpy as np
 
 from bnn_jax import acquisition, keys, metrics
 from bnn_jax.active.pool import Pool, Selection, Strategy, overlap, picked
-from bnn_jax.active.ranking import FEWEST_DRAWS_TO_HALVE, choose, score_rows
+from bnn_jax.active.ranking import FEWEST_DRAWS_TO_HALVE, ScoreBlock, choose, score_rows
 from bnn_jax.posterior import Posterior, outputs_by_row
 from bnn_jax.ranges import Positive, PositiveInt
 
@@ -34,7 +34,9 @@ class PowerBALD(Strategy):
     def select(self, key: jax.Array, posterior: Posterior, pool: Pool, k: int) -> Selection:
         rows = pool.candidates
         selector = functools.partial(acquisition.power_sample, beta=self.beta)
-        return choose(key, pool, rows, score_rows(acquisition.bald, posterior, pool, rows), k, selector)
+        # The batch is random by design, so the halves' agreement on it would say nothing.
+        scores = pool.map(posterior, ScoreBlock(acquisition.bald, halves=False), rows)
+        return choose(key, pool, rows, scores, k, selector)
 
 
 @dataclasses.dataclass(frozen=True)
