@@ -13,8 +13,8 @@ from torch.utils.data import TensorDataset
 
 from experiments.speed import torch_steps, work
 
-# baal repeats each row once per draw, so this makes products of 1,600 rows.
-_ROWS_PER_PREDICTION = 16
+# baal repeats each row once per draw, so this makes products of 6,400 rows: the quickest of 4, 16 and 64.
+_ROWS_PER_PREDICTION = 64
 
 
 def _for_baal(rows: int) -> np.ndarray:
