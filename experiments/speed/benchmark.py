@@ -1,6 +1,6 @@
 """Times bnn_jax and its peers alternately, on the same work. It needs the `bench` extra and Fashion-MNIST.
 
-    python -m experiments.speed              # everything: about 25 minutes on two cores
+    python -m experiments.speed              # everything: about 20 minutes on two cores
     python -m experiments.speed step bald    # only these groups
 
 Each contender has a process of its own, so that its peak memory is its own. Times are medians.
@@ -41,6 +41,9 @@ class Case:
 
 _STEP = work.flops(work.BATCH, training=True)
 _ROUND = work.EPOCHS * 7 * _STEP + work.flops(work.DRAWS * (work.POOL - work.LABELS + 10_000))
+
+
+_PRODUCTS = Case("", tuple(Contender(module, (module, "product_rate")) for module in ("peers", "ours")), repeats=7)
 
 
 def _step(name: str) -> Case:
@@ -133,10 +136,10 @@ def main(groups: list[str]) -> None:
         os.environ |= {work.FOLDER_VARIABLE: folder, "TQDM_DISABLE": "1"}
         with _process() as worker:
             worker.submit(_prepare, "ours", "store_data").result()
-        ((seconds, _, _),) = _measure(Case("", (Contender("", ("peers", "product_rate")),), repeats=5))
-        rate = 10 * 2 * 2048**3 / seconds
-        print(f"Large float32 matrix products run at {rate / 1e9:.0f} GFLOP/s on {os.cpu_count()} cores.\n")
-        print("| Work | Contender | Time | Ratio | Peak MB | Share of that rate | |\n" + "|---" * 7 + "|")
+        rates = [work.PRODUCTS * 2 * work.SIDE**3 / seconds for seconds, _, _ in _measure(_PRODUCTS)]
+        rate, listing = max(rates), " and ".join(f"{each / 1e9:.0f}" for each in rates)
+        print(f"Large float32 products run at {listing} GFLOP/s in PyTorch and JAX, on {os.cpu_count()} cores.\n")
+        print("| Work | Contender | Time | Ratio | Peak MB | Share of the higher rate | |\n" + "|---" * 7 + "|")
         for case in (case for group in groups or GROUPS for case in GROUPS[group]):
             results = _measure(case)
             for contender, (seconds, peak, figures) in zip(case.contenders, results, strict=True):

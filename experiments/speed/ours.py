@@ -48,6 +48,16 @@ def _compile_acquisition(posterior: Posterior, x: np.ndarray, exact: bool) -> No
     _acquire(posterior, x, exact, labelled=np.arange(len(x) - 2 * work.ACQUIRED))
 
 
+def product_rate() -> work.Job:
+    square, product = jax.random.normal(keys.root(0), (work.SIDE, work.SIDE)), jax.jit(jax.numpy.matmul)
+
+    def multiply() -> None:
+        for _ in range(work.PRODUCTS):
+            product(square, square).block_until_ready()
+
+    return multiply
+
+
 def one_round(scoring: str) -> work.Job:
     data, exact = work.fashion_mnist(), scoring == "exact"
     learner = _learner(data, {})

@@ -22,10 +22,10 @@ def _for_baal(rows: int) -> np.ndarray:
 
 
 def product_rate() -> work.Job:
-    square = torch.randn(2048, 2048)
+    square = torch.randn(work.SIDE, work.SIDE)
 
     def multiply() -> None:
-        for _ in range(10):
+        for _ in range(work.PRODUCTS):
             square @ square
 
     return multiply

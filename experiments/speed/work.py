@@ -12,6 +12,7 @@ from scipy.special import log_softmax
 LABELS, POOL, EPOCHS, BATCH, DRAWS, ACQUIRED = 1_750, 50_000, 400, 256, 100, 250
 WIDTHS = (1024, 400, 400, 10)
 STEPS = 140  # twenty epochs
+SIDE, PRODUCTS = 1024, 50  # the square products that measure the machine
 BALD_ROWS = 50_000
 BATCH_BALD_ROWS, BATCH_BALD_K, COMBINATIONS = 2_000, 10, 10_000
 
