@@ -2,7 +2,7 @@
 
     bnn-jax sweep --config=configs/digits_sweep.py --workdir=runs/digits --workers=2
 
-With the baseline that makes 50 runs. They take a few minutes on two CPU cores, and end in a report.
+With the baseline that makes 50 runs. They take about a minute on two CPU cores, and end in a report.
 """
 
 from ml_collections import ConfigDict

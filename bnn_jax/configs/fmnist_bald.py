@@ -2,7 +2,7 @@
 
     python experiments/al.py --config=configs/fmnist_bald.py
 
-It takes a few minutes on two CPU cores, and ends near an accuracy of 0.84.
+It takes a few minutes on two CPU cores, and ends near an accuracy of 0.85.
 """
 
 from ml_collections import ConfigDict

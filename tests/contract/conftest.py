@@ -18,3 +18,10 @@ def quick_compiles(monkeypatch):
         return options(*arguments, env_options_overrides=_QUICK | (env_options_overrides or {}), **others)
 
     monkeypatch.setattr(compiler, "get_compile_options", quick_options)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def forget_quick_programs():
+    """They round differently, and other tests compare their own results with another process's, bit for bit."""
+    yield
+    jax.clear_caches()
