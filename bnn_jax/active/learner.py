@@ -7,6 +7,7 @@ import numpy as np
 
 from bnn_jax.data.augmentation import Augmentation
 from bnn_jax.data.scaling import Scaling
+from bnn_jax.likelihoods import Gaussian
 from bnn_jax.methods.interface import Inference, Problem
 from bnn_jax.model import Model
 from bnn_jax.posterior import Posterior
@@ -41,8 +42,9 @@ class Learner:
     def problem(self, x: np.ndarray, y: np.ndarray, round_index: int = 0) -> Problem:
         """The fit on labelled rows `x` [N, ...] and `y` [N]."""
         scaling = self.scaling or Scaling()
-        if self.scaling and self.model.likelihood.task == "regression":
-            scaling = scaling.with_targets(y)
+        if self.scaling and isinstance(likelihood := self.model.likelihood, Gaussian):
+            # A known noise is in the target's own units, so those must not change from round to round.
+            scaling = scaling.with_targets(y, centre_only=not isinstance(likelihood.noise, str))
         augmentation = self.augmentation if self.training.augment else Augmentation()
         epochs, batch_size = self.epochs(round_index), self.training.batch_size
         return Problem(self.model, x, y, self.draws, epochs, batch_size, scaling, augmentation)

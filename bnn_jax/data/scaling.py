@@ -35,9 +35,9 @@ class Scaling(struct.PyTreeNode):
         mean = outputs[..., 0] * self.target_scale + self.target_mean
         return jnp.stack([mean, outputs[..., 1] + jnp.log(self.target_scale)], axis=-1)
 
-    def with_targets(self, y: np.ndarray) -> "Scaling":
+    def with_targets(self, y: np.ndarray, centre_only: bool = False) -> "Scaling":
         """Adds the scaling of real targets `y` [N], which must be labelled rows only."""
-        mean, deviation = y.mean(dtype=np.float64), y.std(dtype=np.float64)
+        mean, deviation = y.mean(dtype=np.float64), 1 if centre_only else y.std(dtype=np.float64)
         return self.replace(target_mean=np.float32(mean), target_scale=np.float32(deviation or 1))
 
 

@@ -7,7 +7,7 @@ import pytest
 import scipy.stats
 from numpy.testing import assert_array_equal
 
-from bnn_jax import UserError, acquisition, active_learning, keys, metrics
+from bnn_jax import UserError, acquisition, active_learning, fit_posterior, keys, metrics
 from bnn_jax.active import evaluation, loop
 from bnn_jax.active.pool import Selection, Strategy
 from bnn_jax.data import loading
@@ -148,3 +148,9 @@ def test_regression_learns_the_noise_and_reports_in_the_targets_units(noise):
     assert record["nll"] == pytest.approx(-scipy.stats.norm.logpdf(errors, scale=truth).mean(), abs=0.04)
     assert record["uncertainty"]["aleatoric_variance"] == pytest.approx(np.mean(truth**2), rel=0.3)
     assert "accuracy" not in record and json.dumps(record)
+
+
+def test_a_known_noise_is_in_the_targets_own_units():
+    x, options = np.linspace(-1, 1, 20), {"likelihood.noise": 0.3, "network.hidden": (), "train.epochs": 1}
+    outputs = fit_posterior(x, 50 + 5 * x, "map", task="regression", settings=options).predict(x)
+    assert np.exp(np.asarray(outputs[..., 1])) == pytest.approx(0.3, rel=1e-5)
