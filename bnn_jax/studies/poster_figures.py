@@ -54,7 +54,9 @@ def frequencies(portrait: Portrait) -> tuple[np.ndarray, np.ndarray]:
     """Mean predicted probability and observed frequency, in up to ten bins of every class's probability."""
     assert portrait.log_p is not None
     happened = portrait.labels[:, None] == np.arange(portrait.log_p.shape[1])
-    observed, predicted = calibration_curve(happened.ravel(), np.exp(portrait.log_p).clip(0, 1).ravel(), n_bins=10)
+    observed, predicted = calibration_curve(
+        happened.ravel(), np.exp(portrait.log_p).clip(0, 1).ravel(), n_bins=10, strategy="uniform"
+    )
     return predicted, observed
 
 
