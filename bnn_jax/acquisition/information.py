@@ -34,7 +34,9 @@ def divergence_terms(excess: jax.Array, reference: jax.Array) -> jax.Array:
 
 def unless_unanimous(logits: jax.Array, scores: jax.Array) -> jax.Array:
     """`scores` [N], but exactly 0 where all draws of `logits` [T, N, C] are equal: rounding is no information."""
-    return jnp.where((logits == logits[:1]).all((0, 2)) & ~jnp.isnan(scores), 0, scores)
+    flat = logits.reshape(len(logits), -1)  # on a CPU, reducing floats is far quicker than reducing booleans
+    unanimous = (flat.max(0) == flat.min(0)).reshape(logits.shape[1:]).all(1)
+    return jnp.where(unanimous & ~jnp.isnan(scores), 0, scores)
 
 
 def _mean_divergence(logits: jax.Array) -> jax.Array:
