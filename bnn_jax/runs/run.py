@@ -62,15 +62,14 @@ def run(
         stored = _stored(path, config, code)
         if stored and stored.header["data_hash"] != data.digest:
             raise UserError(f"{path} was run on other data than {data.name} now holds. Choose another --workdir.")
-        if stored and stored.rounds and stored.rounds[-1]["labels"] > experiment.label_counts[-1]:
+        if stored and stored.rounds[-1]["labels"] > experiment.label_counts[-1]:
             logger.warning("%s already goes beyond this budget, and is left as it is.", path)
             return stored
         header = _header(config, code, data, experiment)
-        if stored and any(stored.header.get(key) != header[key] for key in ("versions", "device")):
+        began_on = {key: stored.header[key] for key in ("versions", "device")} if stored else {}
+        if header | began_on != header:
             logger.warning("This run began on another device or library version, so last digits may differ.")
-        folder.write_header(
-            path, header | {key: stored.header[key] for key in ("versions", "device")} if stored else header
-        )
+        folder.write_header(path, header | began_on)
         records = _continue(path, config, data, experiment, stored.rounds if stored else [], observer)
         if plot:
             curves.draw(records, f"{data.name}: {config['method']}, {config['acquisition']}", path / "curves.png")
@@ -116,13 +115,14 @@ def _stored(path: Path, config: Config, code: dict[str, str]) -> StoredRun | Non
     if not (path / folder.HEADER).exists() and not (path / folder.ROUNDS).exists():
         return None
     stored = folder.read(path)
+    if not stored.rounds:  # as after a fit that diverged at once: there is nothing to protect
+        return None
     theirs = identity.identity(stored.config, stored.header.get("code", {}))
     changed = identity.differences(theirs, identity.identity(config, code))
-    # With no round recorded, as after a fit that diverged at once, there is nothing to protect.
-    if changed and stored.rounds:
+    if changed:
         listing = "\n".join(f"  {key}: {old!r} there, {new!r} here" for key, (old, new) in list(changed.items())[:8])
         raise UserError(f"{path} holds a run with another config:\n{listing}\nChoose another --workdir.")
-    return stored if stored.rounds else None
+    return stored
 
 
 def _header(config: Config, code: dict[str, str], data: Dataset, experiment: Experiment) -> dict[str, Any]:
