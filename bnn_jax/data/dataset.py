@@ -21,6 +21,7 @@ class DataSettings:
     mirror: str = ""
     pool_size: Count = 0
     test_size: Count = 0
+    fixed_test: bool = False
     validation_size: Count = 0
     image_size: Count = 32
     standardize: bool = True

@@ -25,13 +25,13 @@ class Split:
 
 def split(data: Dataset, settings: DataSettings, key: jax.Array) -> Split:
     """Validation rows are taken from those that the pool leaves, so asking for them moves nothing else."""
-    rows = keys.host_generator(keys.derive(key, "rows")).permutation(len(data.x))
+    rows = _shuffled(len(data.x), key, "rows")
     if data.test_x is None or data.test_y is None:
         size = settings.test_size if 0 < settings.test_size <= len(rows) // 2 else max(1, len(rows) // 5)
-        test, rows = (data.x[rows[:size]], data.y[rows[:size]]), rows[size:]
+        chosen = (_shuffled(len(rows), keys.root(0), "test") if settings.fixed_test else rows)[:size]
+        test, rows = (data.x[chosen], data.y[chosen]), rows[~np.isin(rows, chosen)]
     else:
-        order = keys.host_generator(keys.derive(key, "test")).permutation(len(data.test_x))
-        chosen = order[: settings.test_size or None]
+        chosen = _shuffled(len(data.test_x), key, "test")[: settings.test_size or None]
         test = (data.test_x[chosen], data.test_y[chosen])
     pool_size = settings.pool_size or len(rows) - settings.validation_size
     if pool_size < 1:
@@ -41,6 +41,10 @@ def split(data: Dataset, settings: DataSettings, key: jax.Array) -> Split:
         )
     held = rows[pool_size:][: settings.validation_size]
     return Split(data.x, data.y, rows[:pool_size], test, (data.x[held], data.y[held]) if len(held) else None)
+
+
+def _shuffled(count: int, key: jax.Array, purpose: str) -> np.ndarray:
+    return keys.host_generator(keys.derive(key, purpose)).permutation(count)
 
 
 def first_labels(parts: Split, count: int, balanced: bool = False) -> np.ndarray:

@@ -34,6 +34,13 @@ def test_asking_for_validation_rows_moves_nothing_else_but_the_seed_does():
     assert set(split(keys.root(1), pool_size=200).pool) != set(plain.pool)
 
 
+def test_fixed_test_rows_are_in_no_seeds_pool_or_validation_rows():
+    first, second = (split(keys.root(seed), pool_size=200, validation_size=200, fixed_test=True) for seed in (1, 2))
+    assert_array_equal(first.test[0], second.test[0])
+    assert set(first.pool) != set(second.pool)
+    assert sorted([*first.test[0][:, 0], *second.pool, *second.validation[0][:, 0]]) == list(range(400))
+
+
 def test_balanced_first_labels():
     assert np.bincount(DATA.y[splits.first_labels(split(), 12, balanced=True)]).tolist() == [3] * 4
 

@@ -84,8 +84,9 @@ class Survey:
             method.check(model)
         except UserError as error:
             return error
-        # The rows to replay do not exist yet.
-        build.build(override(config, {"al.budget": 0}) if arm.source else config, data, self.path / "run")
+        # Standardising cannot fail but reads the whole pool, and the rows to replay do not exist yet.
+        shortcuts = {"data.standardize": False} | ({"al.budget": 0} if arm.source else {})
+        build.build(override(config, shortcuts), data, self.path / "run")
         return None
 
     def check_same_data(self, jobs: Sequence[Job]) -> None:

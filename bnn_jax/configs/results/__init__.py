@@ -1,0 +1,1 @@
+"""The studies of docs/results.md, at the sizes that were run."""
