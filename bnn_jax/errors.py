@@ -15,7 +15,16 @@ class DivergedError(UserError):
 def unknown(kind: str, name: object, known: Iterable[str]) -> UserError:
     """The error for a name that is not among `known`, which suggests the nearest."""
     choices = sorted(known)
-    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
-    hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
     listing = f" Choose from: {', '.join(choices)}." if choices else ""
-    return UserError(f"Unknown {kind} '{name}'.{hint}{listing}")
+    return UserError(f"Unknown {kind} '{name}'.{suggestion(name, choices)}{listing}")
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """A sentence, after a space, that names the nearest of `known`; or nothing, if none is near."""
+    nearest = difflib.get_close_matches(str(name).lower(), sorted(known), n=1)
+    return f" Did you mean '{nearest[0]}'?" if nearest else ""
+
+
+def other_format(file: object, found: object, readable: int) -> UserError:
+    """The error for a stored file that a later version wrote."""
+    return UserError(f"{file} has format {found!r:.20}, and this bnn_jax reads {readable}. Upgrade bnn_jax.")

@@ -40,6 +40,11 @@ def panels(rows: int, columns: int, size: tuple[float, float] = (3.6, 3.0), **op
     return figure, figure.subplots(rows, columns, squeeze=False, **options)
 
 
+def look(index: int) -> dict[str, Any]:
+    """The colour and marker of a figure's `index`-th series."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": MARKERS[index % len(MARKERS)]}
+
+
 def save(figure: Figure, path: Path, dpi: int = 130) -> None:
     """Writes the figure atomically, in the format of the path's suffix."""
     with files.replacing(path) as file:

@@ -18,7 +18,6 @@ from absl import flags
 from bnn_jax import cli
 from bnn_jax.cli import terminal
 from bnn_jax.cli.arguments import Arguments, define_config_flags
-from bnn_jax.errors import UserError
 from bnn_jax.runs import compile_cache, config_files
 from bnn_jax.studies import fidelity, fidelity_summary
 
@@ -41,8 +40,6 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(arguments: Arguments) -> int:
     given, root = arguments.flags, arguments.workdir or Path("runs", "fidelity")
-    if arguments.positional:
-        raise UserError(f"Unexpected argument '{arguments.positional[0]}'. Write flags as --name=value.")
     grid = {name: given[name].value for name in _GRID_FLAGS if given[name].value is not None}
     sweep_flags = [f"--{name}={value}" for name, value in grid.items()]
     sweep_flags += [f"--config.{key}={value}" for key, value in arguments.overrides.items()]

@@ -13,26 +13,19 @@ from pathlib import Path
 from absl import flags
 
 from bnn_jax import cli
-from bnn_jax.cli import terminal
-from bnn_jax.cli.arguments import Arguments, define_config_flags
-from bnn_jax.runs import compile_cache
-from bnn_jax.studies import moons, outputs, toy_runs
+from bnn_jax.cli import terminal, toy_study
+from bnn_jax.cli.arguments import Arguments
+from bnn_jax.studies import moons, outputs
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    define_config_flags(values, "Where to write; runs/moons by default.", "configs/thesis/figure_9.py")
-    flags.DEFINE_string("methods", None, "Names with commas between. By default, the config's.", flag_values=values)
+    toy_study.define_flags(values, "runs/moons", "configs/thesis/figure_9.py")
     flags.DEFINE_boolean("every_round", False, "Draw every round, not the first four and the last.", flag_values=values)
 
 
 def main(arguments: Arguments) -> None:
-    config, name = arguments.config(), Path(arguments.flags.config).stem
-    data = toy_runs.load_data(config)
-    moons.check(data)
-    compile_cache.enable()
-    runs = toy_runs.plan(config, data, arguments.flags.methods or arguments.overrides.get("method"))
-    rounds = moons.shown_rounds(runs, arguments.flags.every_round)
-    folder = outputs.make_folder(arguments.workdir or Path("runs", "moons"))
+    data, runs, folder = toy_study.prepare(arguments, moons.check)
+    name, rounds = Path(arguments.flags.config).stem, moons.shown_rounds(runs, arguments.flags.every_round)
     histories = []
     for run in runs:
         terminal.say(f"Running {run.name}")

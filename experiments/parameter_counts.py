@@ -8,7 +8,7 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import cli
+from bnn_jax import cli, files
 from bnn_jax.cli import terminal
 from bnn_jax.cli.arguments import Arguments
 from bnn_jax.studies import outputs, parameter_counts
@@ -19,7 +19,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(arguments: Arguments) -> None:
-    folder = outputs.make_folder(arguments.workdir or Path("runs", "table_3"))
+    folder = files.make_folder(arguments.workdir or Path("runs", "table_3"))
     outputs.save_table(table := parameter_counts.table(), folder)
     terminal.say(f"{table.plain()}\n\n{table.caption}\nWrote {folder / table.name}.md, .tex and .csv")
 

@@ -13,12 +13,14 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import cli
+from bnn_jax import cli, files
 from bnn_jax.cli import terminal
 from bnn_jax.cli.arguments import Arguments
 from bnn_jax.errors import UserError
 from bnn_jax.runs import compile_cache
 from bnn_jax.studies import outputs, portraits, poster_figures, stored_runs
+
+TAKES_PATHS = True
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -33,7 +35,7 @@ def main(arguments: Arguments) -> None:
         raise UserError("Name one folder. Runs are found at any depth under it.")
     groups = stored_runs.groups_in([path], portraits.CONFIG)
     saved = [portraits.saved_in(group) for group in groups]
-    folder, given = outputs.make_folder(arguments.workdir or path / "figures"), arguments.flags
+    folder, given = files.make_folder(arguments.workdir or path / "figures"), arguments.flags
     compile_cache.enable()
     for group, runs in zip(groups, saved, strict=True):
         measured = []

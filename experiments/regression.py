@@ -13,25 +13,18 @@ from pathlib import Path
 from absl import flags
 
 from bnn_jax import cli
-from bnn_jax.cli import terminal
-from bnn_jax.cli.arguments import Arguments, define_config_flags
-from bnn_jax.runs import compile_cache
-from bnn_jax.studies import outputs, regression, toy_runs
+from bnn_jax.cli import terminal, toy_study
+from bnn_jax.cli.arguments import Arguments
+from bnn_jax.studies import outputs, regression
 
 
 def define_flags(values: flags.FlagValues) -> None:
-    define_config_flags(values, "Where to write; runs/regression by default.", "configs/poster/homoscedastic.py")
-    flags.DEFINE_string("methods", None, "Names with commas between. By default, the config's.", flag_values=values)
+    toy_study.define_flags(values, "runs/regression", "configs/poster/homoscedastic.py")
 
 
 def main(arguments: Arguments) -> None:
-    config, name = arguments.config(), Path(arguments.flags.config).stem
-    data = toy_runs.load_data(config)
-    regression.check(data)
-    compile_cache.enable()
-    runs = toy_runs.plan(config, data, arguments.flags.methods or arguments.overrides.get("method"))
-    folder = outputs.make_folder(arguments.workdir or Path("runs", "regression"))
-    fits = []
+    data, runs, folder = toy_study.prepare(arguments, regression.check)
+    name, fits = Path(arguments.flags.config).stem, []
     for run in runs:
         terminal.say(f"Fitting {run.name}")
         fits.append(regression.fit(run))

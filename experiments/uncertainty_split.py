@@ -13,10 +13,12 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import cli
+from bnn_jax import cli, files
 from bnn_jax.cli import terminal
 from bnn_jax.cli.arguments import Arguments
 from bnn_jax.studies import outputs, stored_runs, uncertainty_split
+
+TAKES_PATHS = True
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -27,7 +29,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(arguments: Arguments) -> None:
     paths = [Path(path).expanduser() for path in arguments.positional or ["runs/appendix_c"]]
     chosen = uncertainty_split.choose(stored_runs.groups_in(paths, uncertainty_split.CONFIG), arguments.flags.arms)
-    folder = outputs.make_folder(arguments.workdir or paths[0] / "figures")
+    folder = files.make_folder(arguments.workdir or paths[0] / "figures")
     outputs.save_table(table := uncertainty_split.table(chosen), folder)
     terminal.say(f"{table.plain()}\n")
     terminal.say(f"Wrote {outputs.save_figure(uncertainty_split.draw(chosen), folder, table.name)}")

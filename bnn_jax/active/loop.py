@@ -92,7 +92,7 @@ def rounds(
         try:
             results, posterior = _round(experiment, index, np.array(labelled), on_steps)
         except DivergedError as error:
-            raise DivergedError(f"The fit diverged in round {index}: {error}.") from None
+            raise DivergedError(f"The fit diverged in round {index}: {error}") from None
         record = {"round": index, "labels": len(labelled), "added": added} | results
         if (likelihood := experiment.learner.model.likelihood).task == "classification":
             record["added_classes"] = np.bincount(experiment.parts.y[added], minlength=likelihood.width).tolist()

@@ -1,6 +1,7 @@
 """The `bnn-jax` command. Each subcommand is a module whose docstring is its help.
 
-A module has `define_flags(flags)` and `main(arguments)`, and is imported only when it is chosen.
+A module has `define_flags(flags)` and `main(arguments)`, and is imported only when it is chosen. One that
+takes arguments other than flags sets `TAKES_PATHS`.
 """
 
 import importlib

@@ -53,14 +53,10 @@ def main(arguments: Arguments) -> None:
         display.close()
     last = stored.rounds[-1]
     seconds = sum(sum(record["seconds"].values()) for record in stored.rounds)
-    terminal.say(f"\nFinished with {last['labels']:,} labels after {seconds:,.0f} s of work: {_metrics(last)}")
+    terminal.say(f"\nFinished with {last['labels']:,} labels after {seconds:,.0f} s of work: {curves.in_a_line(last)}")
     if "validation" in last:
-        terminal.say(f"On {last['validation']['rows']:,} validation rows: {_metrics(last['validation'])}")
+        terminal.say(f"On {last['validation']['rows']:,} validation rows: {curves.in_a_line(last['validation'])}")
     terminal.say(f"Results are in {stored.path}: rounds.jsonl, curves.png")
-
-
-def _metrics(record: Record) -> str:
-    return "  ".join(f"{name} {record[name]:.4f}" for name in curves.HEADLINES if name in record)
 
 
 class _Display(run.Observer):
@@ -94,7 +90,9 @@ class _Display(run.Observer):
         self._before += self._steps[self._round]
         self._round += 1
         seconds = sum(record["seconds"].values())
-        terminal.say(f"round {record['round']:3}  labels {record['labels']:6}  {_metrics(record)}  {seconds:6.1f} s")
+        terminal.say(
+            f"round {record['round']:3}  labels {record['labels']:6}  {curves.in_a_line(record)}  {seconds:6.1f} s"
+        )
         for warning in record["warnings"]:
             logger.warning(warning)
 

@@ -31,17 +31,17 @@ class Arguments:
         """The file that `--config` names, with the overrides applied; not yet resolved."""
         from bnn_jax.runs import config_files
 
-        if self.positional:
-            raise UserError(f"Unexpected argument '{self.positional[0]}'. Write flags as --name=value.")
         if not self.flags.config:
             raise UserError("Name a config, as in --config=configs/digits_bald.py.")
         return config_files.override(config_files.read(self.flags.config), self.overrides)
 
 
-def define_config_flags(values: flags.FlagValues, workdir_help: str, default_config: str | None = None) -> None:
+def define_config_flags(
+    values: flags.FlagValues, workdir_help: str, config: str | None = None, workdir: str | None = None
+) -> None:
     config_help = "A config file, in the working directory or shipped with the package."
-    flags.DEFINE_string("config", default_config, config_help, flag_values=values)
-    flags.DEFINE_string("workdir", None, workdir_help, flag_values=values)
+    flags.DEFINE_string("config", config, config_help, flag_values=values)
+    flags.DEFINE_string("workdir", workdir, workdir_help, flag_values=values)
 
 
 def parse(command: types.ModuleType, argv: list[str]) -> Arguments:
@@ -62,6 +62,8 @@ def parse(command: types.ModuleType, argv: list[str]) -> Arguments:
         raise UserError(f"{unknown('flag', f'--{error.flagname}', [f'--{name}' for name in known])}{hint}") from None
     except flags.Error as error:
         raise UserError(f"{error}. See --help.") from None
+    if positional and not getattr(command, "TAKES_PATHS", False):
+        raise UserError(f"Unexpected argument '{positional[0]}'. Write flags as --name=value.")
     overrides = {name.removeprefix("config."): str(values[name].value) for name in values if name not in known}
     return Arguments(values, overrides, positional)
 

@@ -58,8 +58,6 @@ def main(arguments: Arguments) -> int:
 
 
 def _method(arguments: Arguments) -> tuple[str, Inference]:
-    if arguments.positional:
-        raise UserError(f"Unexpected argument '{arguments.positional[0]}'. Name the method as --method=FILE.py:NAME.")
     if idle := [key for key in arguments.overrides if key.partition(".")[0] not in ("method", "methods")]:
         raise UserError(f"The checks have their own data and networks, so {idle[0]} has no effect. Set only methods.*.")
     given = config_files.read(arguments.flags.config) if arguments.flags.config else {}

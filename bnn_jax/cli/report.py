@@ -18,6 +18,8 @@ from bnn_jax.errors import UserError
 from bnn_jax.report import document, writing
 from bnn_jax.report.targets import Target
 
+TAKES_PATHS = True
+
 
 def define_flags(values: flags.FlagValues) -> None:
     baseline = "The arm to compare with, as the report names it. By default, map+entropy."

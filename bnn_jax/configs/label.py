@@ -10,17 +10,12 @@ import dataclasses
 
 from ml_collections import ConfigDict
 
-from bnn_jax.configs import defaults
+from bnn_jax.configs import own_data
 from bnn_jax.labelling.job import LabelSettings
 
 
 def get_config() -> ConfigDict:
-    config = defaults()
-    config.method = "mc_dropout"
-    config.acquisition = "bald"
-    config.data.name = "your_data.csv"
-    config.network.hidden = (100, 100)
-    config.al.update(initial=20, batch=20, draws=50)
-    config.train.update(epochs=300, batch_size=64)
+    config = own_data.get_config()
+    config.al.update(batch=20, draws=50)
     config.label = dataclasses.asdict(LabelSettings())
     return config

@@ -2,11 +2,11 @@
 
 import gzip
 import hashlib
+import io
 import math
 import struct
 import zlib
 from pathlib import Path
-from typing import IO
 
 import numpy as np
 
@@ -17,15 +17,10 @@ _MEND = "Replace it, or delete it and its companions to have them downloaded."
 
 
 def read(path: Path, axes: int) -> tuple[np.ndarray, str]:
-    """The uint8 array, which must have this many `axes`, and a SHA-256 of the file's uncompressed bytes.
-
-    The contents decide whether it is gzipped, since browsers unpack a download and keep its name.
-    """
+    """The uint8 array, which must have this many `axes`, and a SHA-256 of the file's uncompressed bytes."""
     try:
         with path.open("rb") as file:
-            zipped = file.read(2) == b"\x1f\x8b"
-            file.seek(0)
-            return _parse(gzip.GzipFile(fileobj=file) if zipped else file, path, axes)  # type: ignore[arg-type]
+            return _parse(unzipped(file), path, axes)
     except EOFError:
         raise UserError(f"{path} is truncated. {_MEND}") from None
     except (gzip.BadGzipFile, zlib.error) as error:
@@ -34,7 +29,12 @@ def read(path: Path, axes: int) -> tuple[np.ndarray, str]:
         raise UserError(f"Cannot read {path}: {error.strerror or error}. {_MEND}") from None
 
 
-def _parse(file: IO[bytes], path: Path, axes: int) -> tuple[np.ndarray, str]:
+def unzipped(file: io.BufferedReader) -> io.BufferedIOBase:
+    """The contents decide whether it is gzipped, since browsers unpack a download and keep its name."""
+    return gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
+
+
+def _parse(file: io.BufferedIOBase, path: Path, axes: int) -> tuple[np.ndarray, str]:
     header = file.read(4 + 4 * axes)
     if not header:
         raise UserError(f"{path} is empty. {_MEND}")

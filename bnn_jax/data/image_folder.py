@@ -1,7 +1,6 @@
 """A folder of images, with a subfolder for each class."""
 
 import contextlib
-import os
 import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
@@ -17,6 +16,7 @@ from bnn_jax.data.encoding import ImageEncoding
 from bnn_jax.data.examples import Examples
 from bnn_jax.data.spelling import fold
 from bnn_jax.errors import UserError
+from bnn_jax.files import walk
 
 _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pgm", ".ppm")
@@ -49,19 +49,12 @@ def read_examples(folder: Path, settings: DataSettings) -> Examples:
 
 def find_images(folder: Path) -> tuple[list[Path], list[Path]]:
     """The images at any depth, sorted by path, and the other files. Hidden files are passed over."""
-    found: list[Path] = []
-    seen = set()
 
     def refuse(error: OSError) -> None:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}.")
 
-    for parent, folders, names in os.walk(folder, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in seen:  # a link that loops
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
+    places = walk(folder, lambda name: name == "__MACOSX", refuse)
+    found = [place / name for place, names in places for name in names if not name.startswith(".")]
     images = sorted((file for file in found if file.suffix.lower() in _SUFFIXES), key=Path.as_posix)
     if not images:
         raise UserError(f"{folder} holds no images ({', '.join(_SUFFIXES)}). For a table, name the file itself.")

@@ -14,7 +14,7 @@ from pathlib import Path
 import filelock
 
 from bnn_jax import files
-from bnn_jax.data import downloads
+from bnn_jax.data import downloads, idx
 from bnn_jax.data.dataset import DataSettings
 from bnn_jax.errors import UserError
 
@@ -113,9 +113,7 @@ def _fetch(url: str, digest: str, target: Path) -> None:
 def content_digest(path: Path) -> str | None:
     """The SHA-256 of a file once any gzip is undone; None if that cannot be done."""
     with path.open("rb") as file:
-        zipped = file.read(2) == b"\x1f\x8b"
-        file.seek(0)
         try:
-            return hashlib.file_digest(gzip.GzipFile(fileobj=file) if zipped else file, "sha256").hexdigest()
+            return hashlib.file_digest(idx.unzipped(file), "sha256").hexdigest()
         except (EOFError, gzip.BadGzipFile, zlib.error):
             return None

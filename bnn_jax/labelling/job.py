@@ -19,7 +19,7 @@ from bnn_jax.data import own
 from bnn_jax.data.dataset import DataSettings
 from bnn_jax.data.examples import Examples
 from bnn_jax.data.spelling import fold
-from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.errors import UserError
 from bnn_jax.labelling import answers as answering
 from bnn_jax.labelling import learning, predictions, sheets
 from bnn_jax.labelling import ledger as ledgers
@@ -31,7 +31,7 @@ from bnn_jax.labelling.ledger import Batch, Ledger
 from bnn_jax.ranges import Count, Rate
 from bnn_jax.runs import folder as folders
 from bnn_jax.runs import schema, settings
-from bnn_jax.runs.run import advice_on_divergence
+from bnn_jax.runs.divergence import with_advice
 from bnn_jax.runs.settings import Config
 from bnn_jax.training import OnSteps
 
@@ -80,14 +80,10 @@ def advance(raw_config: Mapping[str, Any], workdir: Path | None = None, on_steps
         ledgers.write(folder, ledger)
 
         random = rows.among(rows.labelled, ledger.random_ids)
-        try:
+        with with_advice(config, "Your labels are saved, but the fit diverged: "):
             columns = student.predictions() if rows.can_train else None
             estimate = student.estimate(random, options.folds) if rows.can_train else None
             batch = _next_batch(folder, ledger, answers, student, config, options)
-        except DivergedError as error:
-            raise DivergedError(
-                f"The fit diverged: {error}. Your labels are saved. {advice_on_divergence(config)}"
-            ) from None
         _warn(*student.posterior.warnings if rows.can_train else ())
 
         if batch:

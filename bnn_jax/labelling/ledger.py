@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bnn_jax import files
-from bnn_jax.errors import UserError
+from bnn_jax.errors import UserError, other_format
 
 FILE = "labelling.json"
 FORMAT = 1
@@ -72,7 +72,7 @@ def read(folder: Path) -> Ledger | None:
             f"{file} is damaged. Restore it, or move it and predictions.csv out of the folder to go on from "
             "the labels in the to_label sheets."
         ) from None
-    raise UserError(f"{file} has format {version}, and this bnn_jax reads {FORMAT}. Upgrade bnn_jax.")
+    raise other_format(file, version, FORMAT)
 
 
 def write(folder: Path, ledger: Ledger) -> None:

@@ -42,6 +42,11 @@ class Comparison:
     seeds_needed: float | None = None
 
     @property
+    def test(self) -> tuple[Arm, Arm, str, str]:
+        """What is tested. Two questions share a test where the baseline is the arm's own random arm."""
+        return self.arm, self.reference, self.metric, self.statistic
+
+    @property
     def verdict(self) -> str:
         if self.adjusted_p is None or self.adjusted_p > statistics.LEVEL:
             return "inconclusive"
@@ -61,10 +66,12 @@ def compare(sweep: Sweep, baseline: str | None = None) -> list[Comparison]:
         if (question, metric) != ("scaled", "accuracy")  # scaling does not change which class comes first
         and (gap := difference(arm, reference, metric, statistic))
     ]
-    family = {index: c.difference.p for index, c in enumerate(found) if c.difference.p is not None}
-    for index, p in zip(family, statistics.holm(list(family.values())), strict=True):
-        needed = statistics.seeds_needed(found[index].difference, len(family)) if p > statistics.LEVEL else None
-        found[index] = dataclasses.replace(found[index], adjusted_p=float(p), seeds_needed=needed)
+    family = {c.test: c.difference.p for c in found if c.difference.p is not None}
+    adjusted = dict(zip(family, statistics.holm(list(family.values())).tolist(), strict=True))
+    for index, comparison in enumerate(found):
+        if (p := adjusted.get(comparison.test)) is not None:
+            needed = statistics.seeds_needed(comparison.difference, len(family)) if p > statistics.LEVEL else None
+            found[index] = dataclasses.replace(comparison, adjusted_p=p, seeds_needed=needed)
     return found
 
 

@@ -33,7 +33,7 @@ class Report:
     @property
     def tests(self) -> int:
         """The size of the family that Holm's correction covers."""
-        return sum(comparison.adjusted_p is not None for comparison in self.comparisons)
+        return len({comparison.test for comparison in self.comparisons if comparison.adjusted_p is not None})
 
     def verdict(self) -> str:
         """The top of the page, as plain text."""

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bnn_jax import style
-from bnn_jax.errors import UserError
+from bnn_jax.errors import UserError, other_format
 from bnn_jax.report import arms, verdicts
 from bnn_jax.report.comparisons import Comparison
 from bnn_jax.report.loading import number, printable, typed
@@ -47,7 +47,7 @@ def read(path: Path) -> Fidelity:
     except (OSError, UnicodeDecodeError, json.JSONDecodeError):
         raise UserError("It cannot be read as JSON.") from None
     if stored.get("format") != FORMAT:
-        raise UserError(f"It has format {stored.get('format')!r:.20}, and this bnn_jax reads {FORMAT}.")
+        raise other_format("It", stored.get("format"), FORMAT)
     methods = typed(stored.get("methods"), dict, "methods")
     return Fidelity(
         {printable(name): _measures(values, printable(name)) for name, values in methods.items()},
@@ -120,9 +120,8 @@ def figure(fidelity: Fidelity, gains: Mapping[str, Sequence[Comparison]]) -> Fig
     result, (row,) = style.panels(1, len(keys), size, sharey=True)
     handles = {}
     for index, (measures, comparison) in enumerate(points):
-        gap, colour = comparison.difference, style.COLOURS[index % 7]
-        face = colour if comparison.question == "random" else "white"
-        look: dict[str, Any] = {"color": colour, "marker": style.MARKERS[index % 12], "markerfacecolor": face}
+        gap, look = comparison.difference, style.look(index)
+        look["markerfacecolor"] = look["color"] if comparison.question == "random" else "white"
         handles[style.wrapped(comparison.arm.name, 40)] = Line2D([], [], linestyle="", **look)
         for panel, key in zip(row, keys, strict=True):
             if key in measures:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from bnn_jax import files
 from bnn_jax.errors import UserError
 from bnn_jax.runs import folder, identity, settings
 
@@ -99,16 +100,10 @@ def typed(value: Any, kind: type, name: str) -> Any:
 
 
 def _run_folders(root: Path) -> Iterator[Path]:
-    seen = set()
     unreadable: list[OSError] = []
-    for place, folders, names in os.walk(root, onerror=unreadable.append, followlinks=True):
-        if (real := os.path.realpath(place)) in seen:  # a link back to somewhere already searched
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if name != "tuning" and not name.startswith("."))
+    for place, names in files.walk(root, lambda name: name == "tuning", unreadable.append):
         if folder.HEADER in names or folder.ROUNDS in names:
-            yield Path(place)
+            yield place
     yield from (Path(error.filename) for error in unreadable)  # so that they are named
 
 

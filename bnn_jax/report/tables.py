@@ -60,6 +60,10 @@ class Table:
         widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
         return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in texts)
 
+    def forms(self) -> dict[str, str]:
+        """The contents of its files, by suffix."""
+        return {"md": self.markdown(), "tex": self.latex(), "csv": self.csv()}
+
     def markdown(self) -> str:
         header, *rows = ([_markdown(text) for text in row] for row in self._texts())
         rule = ["---" if self.is_text(i) else "---:" for i in range(len(header))]

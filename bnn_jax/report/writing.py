@@ -41,8 +41,7 @@ def write(report: Report, path: Path, most_figures: int | None = None) -> None:
     )
     for name, table in items:
         if isinstance(table, Table):
-            forms = {"md": table.markdown(), "tex": table.latex(), "csv": table.csv()}
-            outputs |= {f"{name}.{suffix}": text.encode() for suffix, text in forms.items()}
+            outputs |= {f"{name}.{suffix}": text.encode() for suffix, text in table.forms().items()}
 
     with folder.locked(path / FOLDER):
         images = {}

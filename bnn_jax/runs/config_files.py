@@ -8,7 +8,7 @@ from typing import Any
 import ml_collections
 
 import bnn_jax
-from bnn_jax.errors import UserError, unknown
+from bnn_jax.errors import UserError, suggestion
 from bnn_jax.runs import own_code
 from bnn_jax.runs.settings import Config
 
@@ -25,7 +25,7 @@ def read(path: str) -> Config:
     """What the file's `get_config()` returns. It is looked for in the working directory, then the package."""
     found = next((file for file in (Path(path).expanduser(), _PACKAGE / path) if file.is_file()), None)
     if found is None:
-        hint = str(unknown("config", path, shipped())).partition(" Choose from")[0]
+        hint = f"Unknown config '{path}'.{suggestion(path, shipped())}"
         raise UserError(f"{hint} No such file is here or in the package; `bnn-jax al --help` lists those shipped.")
     get_config = getattr(own_code.load_module(found), "get_config", None)
     try:

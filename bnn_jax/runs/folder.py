@@ -10,7 +10,7 @@ from typing import Any
 import filelock
 
 from bnn_jax import files
-from bnn_jax.errors import UserError
+from bnn_jax.errors import UserError, other_format
 
 FORMAT = 1
 HEADER = "config.json"
@@ -34,7 +34,7 @@ def read(path: Path) -> StoredRun:
         raise UserError(f"{path} is not a run folder: it has no {HEADER}.")
     header = _parse(path / HEADER, _text(path / HEADER), ("format", "config", "data_hash"))
     if header["format"] != FORMAT:
-        raise UserError(f"{path} has format {header['format']}, and this bnn_jax reads {FORMAT}. Upgrade bnn_jax.")
+        raise other_format(path, header["format"], FORMAT)
     lines = _text(path / ROUNDS).splitlines() if (path / ROUNDS).exists() else []
     rounds = [_parse(path / ROUNDS, line, ("round", "labels", "added", "nll")) for line in lines if line.strip()]
     labels = 0
@@ -57,14 +57,13 @@ def write_rounds(path: Path, rounds: Sequence[dict[str, Any]]) -> None:
 @contextlib.contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Creates the folder and holds it. The system drops the lock when a process dies, however it dies."""
-    lock = filelock.FileLock(path / ".lock", blocking=False)
+    lock = filelock.FileLock(files.make_folder(path) / ".lock", blocking=False)
     try:
-        path.mkdir(parents=True, exist_ok=True)
         lock.acquire()
     except filelock.Timeout:
         raise UserError(f"{path} is in use by another process. Wait for it, or choose another --workdir.") from None
     except OSError as error:
-        raise UserError(f"Cannot use {path} as a folder: {error.strerror}. Choose another --workdir.") from None
+        raise UserError(f"Cannot write in {path}: {error.strerror}. Choose another --workdir.") from None
     try:
         for draft in path.glob(".*.tmp"):  # left by a kill in the middle of a write
             draft.unlink()

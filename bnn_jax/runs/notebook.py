@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike
 from bnn_jax import keys
 from bnn_jax.active import loop
 from bnn_jax.data.arrays import from_arrays
-from bnn_jax.errors import DivergedError
 from bnn_jax.runs import build, config_files
-from bnn_jax.runs.run import advice_on_divergence
+from bnn_jax.runs.divergence import with_advice
 from bnn_jax.runs.saved_posterior import Predictor
 from bnn_jax.runs.settings import Config, resolve
 
@@ -40,10 +39,8 @@ def fit_posterior(
     config, objects = _configure(task, seed, settings, method=method, network=network)
     data = from_arrays("The data", x, y, config["data"]["task"])
     learner = build.build_learner(config, data, data.x, np.arange(len(data.x)), objects)
-    try:
+    with with_advice(config, "The fit diverged: "):
         posterior = learner.fit(data.x, data.y, keys.derive(keys.root(config["seed"]), "fit", 0))
-    except DivergedError as error:
-        raise DivergedError(f"The fit diverged: {error}. {advice_on_divergence(config)}") from None
     for warning in posterior.warnings:
         warnings.warn(warning, stacklevel=2)
     return Predictor(posterior, data.encoding, data.classes, config)
@@ -69,10 +66,8 @@ def active_learning(
     """
     config, objects = _configure(task, seed, settings, method=method, acquisition=acquisition, network=network)
     experiment = build.build(config, from_arrays("The data", x, y, config["data"]["task"], test), objects=objects)
-    try:
+    with with_advice(config):
         records = [record for record, _ in loop.rounds(experiment)]
-    except DivergedError as error:
-        raise DivergedError(f"{error} {advice_on_divergence(config)}") from None
     for warning in dict.fromkeys(warning for record in records for warning in record["warnings"]):
         warnings.warn(warning, stacklevel=2)
     return records

@@ -14,9 +14,10 @@ from bnn_jax.active import loop
 from bnn_jax.active.loop import Experiment, Record
 from bnn_jax.data import loading
 from bnn_jax.data.dataset import Dataset
-from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.errors import UserError
 from bnn_jax.runs import curves, folder, identity, saved_posterior, settings
 from bnn_jax.runs.build import build
+from bnn_jax.runs.divergence import with_advice
 from bnn_jax.runs.folder import StoredRun
 from bnn_jax.runs.settings import Config
 
@@ -91,7 +92,7 @@ def _continue(
     if saving and saved_posterior.saved_labels(path) != experiment.label_counts[-1]:
         del records[last:]
     observer.started(path, experiment, list(records))
-    try:
+    with with_advice(config):
         for record, posterior in loop.rounds(experiment, list(records), observer.stepped):
             records.append(record)
             folder.write_rounds(path, records)
@@ -99,15 +100,7 @@ def _continue(
                 saved_posterior.save(path, posterior, config, data, record["labels"])
             del posterior
             observer.finished_round(record)
-    except DivergedError as error:
-        raise DivergedError(f"{error} {advice_on_divergence(config)}") from None
     return records
-
-
-def advice_on_divergence(config: Config) -> str:
-    rates = [(name, own["learning_rate"]) for name, own in config["methods"].items() if "learning_rate" in own]
-    setting = " or ".join(f"methods.{name}.learning_rate (now {rate})" for name, rate in rates)
-    return f"Lower {setting or 'the step size'}, and check the inputs for extreme values."
 
 
 def _stored(path: Path, config: Config, code: dict[str, str]) -> StoredRun | None:

@@ -15,7 +15,7 @@ from bnn_jax import files, metrics
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.data.encoding import ArrayEncoding, Encoding, ImageEncoding, TableEncoding
 from bnn_jax.data.scaling import Scaling
-from bnn_jax.errors import UserError
+from bnn_jax.errors import UserError, other_format
 from bnn_jax.model import Model
 from bnn_jax.posterior import Posterior, linearised
 from bnn_jax.runs import own_code
@@ -113,7 +113,7 @@ def load_posterior(path: str | Path, network: str | OwnNetwork | None = None) ->
     except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
         raise UserError(f"{file} is damaged or is not a saved posterior. Delete it and run again.") from error
     if header["format"] != FORMAT:
-        raise UserError(f"{file} has format {header['format']}, and this bnn_jax reads {FORMAT}. Upgrade bnn_jax.")
+        raise other_format(file, header["format"], FORMAT)
 
     config, classes = header["config"], tuple(header["classes"])
     if network is None and own_code.is_reference(name := config["network"]["name"]):

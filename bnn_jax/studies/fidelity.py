@@ -17,6 +17,7 @@ from bnn_jax import files, keys
 from bnn_jax.data import loading, splits
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.report.fidelity import FILE, FORMAT, MEASURES
 from bnn_jax.runs import build, folder, identity, settings
 from bnn_jax.runs.config_files import override
 from bnn_jax.runs.settings import Config
@@ -24,8 +25,6 @@ from bnn_jax.runs.sweep import arms, grid
 from bnn_jax.studies import fidelity_measures as measures
 from bnn_jax.studies.fidelity_measures import Beliefs
 
-FILE = "fidelity.json"
-FORMAT = 1
 _FITS = "fits"
 _REFERENCE_CHAINS, _REFERENCE_DRAWS = 4, 400
 # What makes two learners' true posteriors, or the rows that they are compared on, the same.
@@ -90,7 +89,7 @@ def run(study: Study, workdir: Path, say: Callable[[str], None]) -> dict[str, An
         batch, has_classes = study.base["al"]["batch"], bool(study.data.classes)
         pairs = zip(fitted, references, strict=True)
         found = [measures.compare(ours.beliefs, theirs.beliefs, batch, has_classes) for ours, theirs in pairs]
-        by_seed = {name: [values[name] for values in found] for name in measures.MEASURES}
+        by_seed = {name: [values[name] for values in found] for name in MEASURES}
         means = {name: None if None in values else float(np.mean(values)) for name, values in by_seed.items()}  # type: ignore[arg-type]
         return means | {"by_seed": by_seed}
 

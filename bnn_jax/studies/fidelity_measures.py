@@ -9,7 +9,6 @@ import scipy.stats
 from bnn_jax import acquisition
 from bnn_jax.active.pool import overlap
 
-MEASURES = ("agreement", "total_variation", "bald_rank_correlation", "batch_overlap")
 _BINS, _DEVIATIONS = 200, 8
 
 
@@ -41,7 +40,7 @@ def beliefs_of(test: np.ndarray, pool: np.ndarray, edges: np.ndarray | None = No
 
 
 def compare(ours: Beliefs, reference: Beliefs, batch: int, has_classes: bool) -> dict[str, float | None]:
-    """Each of `MEASURES`. A real target has no top class, and scores that are all equal have no order."""
+    """The four measures. A real target has no top class, and scores that are all equal have no order."""
     same_class = ours.predictive.argmax(1) == reference.predictive.argmax(1)
     scores = ours.scores, reference.scores
     ordered = all(np.ptp(values) > 0 for values in scores)

@@ -5,18 +5,9 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from bnn_jax import files, style
-from bnn_jax.errors import UserError
 from bnn_jax.report.tables import Cell, Table, rounded
 
 TableRows = list[list[Cell | str | int]]
-
-
-def make_folder(path: Path) -> Path:
-    try:
-        path.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(f"Cannot use {path} as a folder: {error.strerror}. Choose another --workdir.") from None
-    return path
 
 
 @style.styled()
@@ -28,7 +19,7 @@ def save_figure(figure: Figure, folder: Path, name: str) -> Path:
 
 
 def save_table(table: Table, folder: Path) -> None:
-    for suffix, text in {"md": table.markdown(), "tex": table.latex(), "csv": table.csv()}.items():
+    for suffix, text in table.forms().items():
         files.write_text(folder / f"{table.name}.{suffix}", text)
 
 

@@ -10,11 +10,11 @@ from bnn_jax.active import loop
 from bnn_jax.active.loop import Experiment, Record
 from bnn_jax.data import loading
 from bnn_jax.data.dataset import Dataset
-from bnn_jax.errors import DivergedError, UserError
+from bnn_jax.errors import UserError
 from bnn_jax.posterior import Posterior
 from bnn_jax.report.arms import stem
 from bnn_jax.runs import build, settings
-from bnn_jax.runs.run import advice_on_divergence
+from bnn_jax.runs.divergence import with_advice
 from bnn_jax.runs.settings import Config
 from bnn_jax.runs.sweep import arms, grid
 
@@ -30,13 +30,11 @@ class ToyRun:
     experiment: Experiment
 
     def rounds(self) -> Iterator[tuple[Record, Posterior]]:
-        try:
+        with with_advice(self.config, f"{self.name}: "):
             for record, posterior in loop.rounds(self.experiment):
                 for warning in record["warnings"]:
                     logger.warning("%s: %s", self.name, warning)
                 yield record, posterior
-        except DivergedError as error:
-            raise DivergedError(f"{self.name}: {error} {advice_on_divergence(self.config)}") from None
 
 
 def load_data(config: Mapping[str, Any]) -> Dataset:

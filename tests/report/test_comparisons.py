@@ -57,6 +57,17 @@ def test_differences_are_paired_by_seed_and_not_by_position(tmp_path):
     assert {c.verdict for c in verdicts.select(found, metric="ece")} == {"inconclusive"}  # identical in every seed
 
 
+def test_a_baseline_that_is_also_the_random_arm_is_corrected_for_once(tmp_path):
+    gain = np.array([0.11, 0.09, 0.10, 0.12])
+    for seed in range(4):
+        write_run(tmp_path, "vmg+random", seed, 1.0)
+        write_run(tmp_path, "vmg+bald", seed, 1.0 - gain[seed])
+    found = compare(load_sweep(tmp_path))
+    expected = 3 * 2 * scipy.stats.ttest_1samp(gain, 0).pvalue  # three metrics, each by area and at the end
+    for question in ("baseline", "random"):
+        assert one(found, question=question, metric="nll", statistic="area").adjusted_p == pytest.approx(expected)
+
+
 def test_differences_of_one_two_three_are_inconclusive(tmp_path):
     for seed in range(3):
         write_run(tmp_path, seed=seed, nll=5.0)

@@ -15,10 +15,10 @@ def get_config() -> ConfigDict:
     config = digits_sweep.get_config()
     config.data.fixed_test = True
     fan_in = {"method": "bbb_local", "prior.fan_in": True}
-    config.sweep = dict(
-        methods=tuple(name for name in METHODS if name != "hmc"),
-        acquisitions=_protocols.ACQUISITIONS,
-        arms=[fan_in | {"acquisition": name} for name in _protocols.ACQUISITIONS],
-        seeds="0-19",
-    )
+    config.sweep = {
+        "methods": tuple(name for name in METHODS if name != "hmc"),
+        "acquisitions": _protocols.ACQUISITIONS,
+        "arms": [fan_in | {"acquisition": name} for name in _protocols.ACQUISITIONS],
+        "seeds": "0-19",
+    }
     return config

@@ -14,7 +14,7 @@ from bnn_jax.data import limits
 from bnn_jax.data.spelling import fold, tidy
 from bnn_jax.data.tables.grid import HEAD_ROWS, Grid, Row, filled, find_start
 from bnn_jax.data.tables.text_file import open_text
-from bnn_jax.errors import UserError, unknown
+from bnn_jax.errors import UserError, suggestion
 
 OTHER_FORMATS = (".xls", ".xlsb", ".ods", ".numbers", ".parquet", ".json", ".jsonl", ".npy", ".pkl", ".gz", ".zip")
 _CELLS_PER_PASS = 2**20
@@ -47,7 +47,7 @@ class Table:
 
     def require(self, name: str) -> str:
         if (found := self.find(name)) is None:
-            hint = str(unknown("column", name, self.columns)).partition(" Choose from")[0].partition("'.")[2]
+            hint = suggestion(name, self.columns)
             listing = ", ".join(f"'{column}'" for column in itertools.islice(self.columns, 12))
             more = ", ..." if len(self.columns) > 12 else ""
             raise UserError(f"{self.name} has no column '{name}'.{hint} Its columns are {listing}{more}.")

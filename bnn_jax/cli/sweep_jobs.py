@@ -1,0 +1,71 @@
+"""Running the jobs of a sweep where its flags say, with a line for each."""
+
+import contextlib
+import logging
+from pathlib import Path
+
+from absl import flags
+
+from bnn_jax import files
+from bnn_jax.cli import terminal
+from bnn_jax.errors import UserError
+from bnn_jax.runs import curves
+from bnn_jax.runs.sweep import cluster, dispatch, local, plan
+from bnn_jax.runs.sweep.job import Job, Outcome
+
+logger = logging.getLogger(__name__)
+
+SOME_FAILED = 1
+
+
+def carry_out(planned: plan.Plan, given: flags.FlagValues, path: Path) -> dict[Job, Outcome]:
+    """Runs the pending jobs, or only lists them, and returns those that failed."""
+    jobs, pending = planned.all_jobs, planned.pending
+    for label, reason in planned.skipped.items():
+        terminal.say(f"Skipping {label}. {reason}")
+    if not jobs and not given.shard:
+        raise UserError("Nothing is left of the grid. Choose methods and acquisitions that suit each other.")
+    terminal.say(f"{len(jobs):,} runs in {path}: {len(jobs) - len(pending):,} finished, {len(pending):,} to do.")
+    if given.dry_run:
+        to_do = set(pending)
+        for job in jobs:
+            terminal.say(f"  {'to do' if job in to_do else 'done':5}  {job.path.name}  {job.label}")
+    if given.dry_run or not pending:
+        return {}
+    failures = {}
+    with contextlib.closing(_workers(given)) as workers, terminal.progress_bar(len(pending), "sweep") as bar:
+        files.make_folder(path)
+        for count, (job, outcome) in enumerate(dispatch.dispatch(pending, workers), 1):
+            bar.update()
+            terminal.say(f"[{count}/{len(pending)}] {_name(job)}: {_summary(outcome, bool(given.tune))}")
+            for warning in outcome.warnings:
+                logger.warning(warning)
+            if outcome.error:
+                failures[job] = outcome
+    return failures
+
+
+def _workers(given: flags.FlagValues) -> dispatch.Workers:
+    if given.scheduler is not None:
+        return cluster.DaskWorkers(given.scheduler)
+    if given.workers:
+        return local.LocalWorkers(local.divide(given.workers, local.usable_cores(), local.usable_gpus()))
+    return dispatch.ThisProcess()
+
+
+def _name(job: Job) -> str:
+    return f"{job.label}, seed {job.config['seed']}"
+
+
+def _summary(outcome: Outcome, hide_test: bool) -> str:
+    if outcome.error:
+        return f"failed. {outcome.error}"
+    prefix, record = ("validation ", outcome.last["validation"]) if hide_test else ("", outcome.last)
+    return f"{prefix}{curves.in_a_line(record)}  {outcome.seconds:.1f} s"
+
+
+def exit_status(failures: dict[Job, Outcome]) -> int:
+    if failures:
+        listing = "".join(f"\n  {_name(job)} ({job.path.name}): {outcome.error}" for job, outcome in failures.items())
+        logger.warning("%d of the runs failed, and the same command tries them again:%s", len(failures), listing)
+    return SOME_FAILED if failures else 0

@@ -1,0 +1,54 @@
+"""What has been measured and what was published, as the tables, claims and pictures look it up."""
+
+import csv
+import dataclasses
+import functools
+from pathlib import Path
+
+from bnn_jax.report import arms
+from bnn_jax.report.arms import Arm
+from bnn_jax.report.groups import Group
+from experiments.results import archive
+
+BASELINE = "map + entropy"
+THESIS_METHODS = ("bbb_local", "mc_dropout", "vmg", "sgld", "psgld")
+
+
+@dataclasses.dataclass(frozen=True)
+class Evidence:
+    """The files in `folder`."""
+
+    folder: Path
+
+    @functools.cached_property
+    def studies(self) -> dict[str, Group]:
+        return {path.stem: archive.load(path) for path in sorted(self.folder.glob("*.jsonl"))}
+
+    def arm(self, study: str, name: str) -> Arm | None:
+        """The arm called, say, `vmg + bald` or `mc_dropout + bald, hybrid`, if it has been run."""
+        found = [arm for arm in self.studies[study].arms if label(arm) == name] if study in self.studies else []
+        if len(found) > 1:
+            raise ValueError(f"{study} holds {name} with different settings. Delete its file to start again.")
+        return found[0] if found else None
+
+    def rows(self, name: str) -> list[dict[str, str]]:
+        return list(csv.DictReader((self.folder / f"{name}.csv").read_text(encoding="utf-8").splitlines()))
+
+    def published(self, source: str, row: str, measure: str) -> str:
+        """The figure as it was printed, or nothing if there is none."""
+        key = (source, row, measure)
+        found = [r for r in self.rows("published") if (r["source"], r["row"], r["measure"]) == key]
+        return " ± ".join(filter(None, (found[0]["mean"], found[0]["spread"]))).replace("-", "−") if found else ""
+
+
+def label(arm: Arm) -> str:
+    return ", ".join([arms.stem(arm.settings), *_variant(arm)])
+
+
+def learner_of(arm: Arm) -> str:
+    return ", ".join([arm.settings["method"], *_variant(arm)])
+
+
+def _variant(arm: Arm) -> list[str]:
+    network = arm.settings["network.name"]
+    return [network] * (network != "mlp") + ["fan-in prior"] * arm.settings["prior.fan_in"]

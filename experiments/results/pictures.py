@@ -1,0 +1,55 @@
+"""The page's pictures."""
+
+from collections.abc import Iterator
+
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from bnn_jax import style
+from bnn_jax.report import curves
+from bnn_jax.report.comparisons import baselines
+from bnn_jax.studies import fidelity_summary
+from experiments.results import tables
+from experiments.results.evidence import Evidence, label
+
+_WITH_CURVES = ("table_7", "table_4", "repeated_digits")
+_QUESTIONS = {"baseline": "Against the baseline: the thesis's measure", "random": "Against its own random rows"}
+_ACQUISITIONS = ("bald", "entropy", "random")
+_LOWEST_SHOWN = -0.6
+
+
+def draw(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
+    """Each picture that the evidence allows, with its file's name. Call it inside `style.styled()`."""
+    if "digits" in evidence.studies:
+        yield "digits.png", _ranking(evidence)
+    for group in (evidence.studies[study] for study in _WITH_CURVES if study in evidence.studies):
+        references = baselines(group)
+        yield f"{group.title}.png", curves.learning_curves(group, curves.looks(group.arms, references), references)
+    yield (
+        fidelity_summary.FIGURE,
+        fidelity_summary.figure(fidelity_summary.read(evidence.folder / fidelity_summary.TABLE)),
+    )
+
+
+def _ranking(evidence: Evidence) -> Figure:
+    found, learners = tables.areas(evidence, "digits"), tables.ranked_learners(evidence)
+    figure, (row,) = style.panels(1, len(_QUESTIONS), (5.2, 1.3 + 0.33 * len(learners)), sharey=True)
+    looks = {name: style.look(index) | {"markersize": 4.5} for index, name in enumerate(_ACQUISITIONS)}
+    for panel, (question, title) in zip(row, _QUESTIONS.items(), strict=True):
+        panel.axvline(0, color="black", linewidth=0.8)
+        panel.set(title=title, xlabel="Log-likelihood area, with its 95% interval")
+        for place, own in enumerate(learners.values()):
+            for name, arm in own.items():
+                if not (comparison := found.get((label(arm), question))):
+                    continue
+                gap, y = comparison.difference, place + 0.22 * (_ACQUISITIONS.index(name) - 1)
+                if gap.mean < _LOWEST_SHOWN:  # a collapse, which would flatten all the rest
+                    panel.plot(_LOWEST_SHOWN, y, **looks[name] | {"marker": "<"})
+                else:
+                    panel.errorbar(gap.mean, y, gap.interval and gap.interval[1] - gap.mean, **looks[name])
+    row[0].set_yticks(range(len(learners)), list(learners))
+    row[0].set_ylim(len(learners) - 0.5, -0.5)
+    handles = {name: Line2D([], [], linestyle="", **look) for name, look in looks.items()}
+    handles["off the scale"] = Line2D([], [], linestyle="", color="grey", marker="<")
+    figure.legend(handles.values(), handles, loc="outside lower center", ncols=len(handles))
+    return figure

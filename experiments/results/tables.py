@@ -1,0 +1,235 @@
+"""The page's tables, as Markdown. `BLOCKS` names each as the page's markers do."""
+
+import collections
+import functools
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+
+from bnn_jax.report import Sweep, arms, compare, difference, verdicts
+from bnn_jax.report.arms import Arm
+from bnn_jax.report.comparisons import METRICS, Comparison
+from bnn_jax.report.fidelity import MEASURES
+from bnn_jax.report.statistics import Difference
+from bnn_jax.report.summaries import spread
+from bnn_jax.studies import fidelity_summary, uci
+from experiments.results import archive, claims
+from experiments.results.evidence import BASELINE, THESIS_METHODS, Evidence, label, learner_of
+
+NOT_RUN = "not run"
+_DROPOUT = "mc_dropout + bald"
+
+
+def markdown(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    if not lines:
+        return "Not run."
+    return "\n".join(f"| {' | '.join(line)} |" for line in [columns, ["---"] * len(columns), *lines])
+
+
+def _signed(value: float, decimals: int = 3) -> str:
+    return f"{value:+.{decimals}f}".replace("-", "−")
+
+
+def _gap(gap: Difference | None) -> str:
+    if not gap:
+        return NOT_RUN
+    return _signed(gap.mean) + (f" [{', '.join(map(_signed, gap.interval))}]" if gap.interval else "")
+
+
+def _judged(comparison: Comparison | None, interval: bool = True) -> str | None:
+    """In bold if the report calls it better or worse."""
+    if not comparison:
+        return None
+    text = _gap(comparison.difference) if interval else _signed(comparison.difference.mean)
+    return text if comparison.verdict == "inconclusive" else f"**{text}**"
+
+
+def _last(arm: Arm, field: str) -> str:
+    values = arm.curves(field)[:, -1]
+    return str(spread(100 * (1 - values), 0, 2) if field == "accuracy" else spread(values, 0, 4))
+
+
+@functools.cache
+def areas(evidence: Evidence, study: str) -> dict[tuple[str, str], Comparison]:
+    """The study's log-likelihood areas, by each arm's label and the question asked."""
+    found = compare(Sweep((evidence.studies[study],), ())) if study in evidence.studies else []
+    return {(label(c.arm), c.question): c for c in verdicts.select(found, metric="nll", statistic="area")}
+
+
+def _arms(evidence: Evidence, study: str) -> Sequence[Arm]:
+    return evidence.studies[study].arms if study in evidence.studies else ()
+
+
+def ranked_learners(evidence: Evidence) -> dict[str, dict[str, Arm]]:
+    """The digits study's arms by learner and acquisition, the learner with the best log-likelihood first."""
+    learners: dict[str, dict[str, Arm]] = collections.defaultdict(dict)
+    own = [arm for arm in _arms(evidence, "digits") if not arm.selector]
+    for arm in sorted(own, key=lambda arm: arm.curves("nll").mean()):
+        learners[learner_of(arm)][arm.settings["acquisition"]] = arm
+    return learners
+
+
+def digits(evidence: Evidence) -> str:
+    found, rows = areas(evidence, "digits"), []
+    for learner, own in ranked_learners(evidence).items():
+        cells = [
+            _judged(found.get((label(own[name]), question))) if name in own else None
+            for name, question in [("bald", "baseline"), ("entropy", "baseline"), ("random", "baseline")]
+        ]
+        errors = [f"{100 * (1 - own[n].curves('accuracy')[:, -1].mean()):.1f}" if n in own else "–" for n in _THREE]
+        rows.append([f"`{learner}`", *cells, " / ".join(errors)])
+    return markdown(["Method", "BALD", "Entropy", "Random", "Final error of the three, %"], rows)
+
+
+_THREE = ("bald", "entropy", "random")
+
+
+def matrix(evidence: Evidence) -> str:
+    found, replays = areas(evidence, "digits"), [arm for arm in _arms(evidence, "digits") if arm.selector]
+    learners = sorted({arm.settings["method"] for arm in replays})
+    rows = []
+    for chooser in sorted({arms.stem(arm.selector) for arm in replays if arm.selector}):
+        names = [chooser if chooser.startswith(f"{m} ") else f"{m} on rows of {chooser}" for m in learners]
+        rows.append([f"`{chooser}`", *(_judged(found.get((name, "random")), interval=False) for name in names)])
+    return markdown(["Rows chosen by", *(f"`{learner}`" for learner in learners)], rows)
+
+
+def _against_thesis(evidence: Evidence, study: str, pairs: Iterable[tuple[str, str, str, str]]) -> str:
+    """Each of `pairs` is a row's title, an arm, its reference, and the table of the thesis that has their area."""
+    rows = []
+    for title, name, other, source in pairs:
+        arm, reference = evidence.arm(study, name), evidence.arm(study, other)
+        gaps = [difference(arm, reference, metric) if arm and reference else None for metric in archive.TEST]
+        published = [evidence.published(source, name.partition(" ")[0], metric) for metric in archive.TEST]
+        cells = [cell for pair in zip(map(_gap, gaps), published, strict=True) for cell in pair]
+        rows.append([title, gaps[0].pairs if gaps[0] else 0, *cells])
+    return markdown(["Area of", "Seeds", *(c for m in archive.TEST for c in (METRICS[m][0], "Thesis"))], rows)
+
+
+def five_methods(evidence: Evidence, study: str) -> str:
+    pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in THESIS_METHODS]
+    if study == "table_7":
+        pairs.append(("`mc_dropout` at random", "mc_dropout + random", BASELINE, ""))
+        pairs.append(("`mc_dropout`, BALD over random", _DROPOUT, "mc_dropout + random", ""))
+    return _against_thesis(evidence, study, pairs)
+
+
+def tables_9_11(evidence: Evidence) -> str:
+    last_layer = f"{_DROPOUT}, neural_linear"
+    pairs = [
+        ("Neural linear over its baseline", last_layer, f"{BASELINE}, neural_linear", "table_9"),
+        ("Hybrid over neural linear", f"{_DROPOUT}, hybrid", last_layer, "table_11"),
+    ]
+    return _against_thesis(evidence, "tables_9_11", pairs)
+
+
+def last_round(evidence: Evidence, study: str) -> str:
+    found = list(_arms(evidence, study))
+    found += [arm.scaled for arm in found if arm.scaled and label(arm) == BASELINE]
+    rows = [
+        [f"`{label(arm)}`" + ", temperature-scaled" * ("scaled" in arm.name), *(_last(arm, m) for m in archive.TEST)]
+        for arm in found
+    ]
+    return markdown(["At the end", "NLL", "Error, %", "ECE"], rows)
+
+
+def table_2(evidence: Evidence) -> str:
+    rows = []
+    for method in ("map", *THESIS_METHODS):
+        arm, cells = evidence.arm("table_2", method), []
+        for field, measure in zip(archive.TEST, ("nll", "error", "ece"), strict=True):
+            cells += [_last(arm, field) if arm else NOT_RUN, evidence.published("table_2", method, measure)]
+        rows.append([f"`{method}`", *cells])
+    return markdown(["Method", "NLL", "Thesis", "Error, %", "Thesis", "ECE", "Thesis"], rows)
+
+
+def uci_regression(evidence: Evidence) -> str:
+    rows = []
+    for data, method, splits, rmse, log_likelihood in uci.table(uci.read_results(evidence.folder / uci.FILE)).rows:
+        gal = [evidence.published("gal", str(data), m) * (method == "mc_dropout") for m in ("rmse", "log_likelihood")]
+        rows.append([data, f"`{method}`", splits, rmse, gal[0], log_likelihood, gal[1]])
+    return markdown(["Data", "Method", "Splits", "RMSE", "Gal", "Log-likelihood", "Gal"], rows)
+
+
+def repeated_digits(evidence: Evidence) -> str:
+    found = areas(evidence, "repeated_digits")
+    rows = [
+        [f"`{arm.settings['acquisition']}`", _judged(found.get((label(arm), "random")))]
+        + [_last(arm, metric) for metric in archive.TEST]
+        for arm in _arms(evidence, "repeated_digits")
+    ]
+    return markdown(["Acquisition", "Log-likelihood area over `random`", "Final NLL", "Error, %", "ECE"], rows)
+
+
+def tuning(evidence: Evidence, study: str) -> str:
+    by_learner = collections.defaultdict(list)
+    for arm in _arms(evidence, study):
+        by_learner[learner_of(arm)].append(arm)
+    rows = []
+    for learner, trials in sorted(by_learner.items()):
+        keys = arms.differing([arm.settings for arm in trials])
+        ranked = sorted((arm.curves("validation.nll").mean(), [arm.settings[k] for k in keys]) for arm in trials)
+        cells = [f"{', '.join(map(str, values))}: {nll:.3f}" for nll, values in ranked]
+        names = ", ".join(f"`{key.rpartition('.')[2]}`" for key in keys)
+        rows.append([f"`{learner}`", names, f"**{cells[0]}**", "; ".join(cells[1:])])
+    return markdown(["Method", "Searched", "Winner: validation NLL", "The other trials"], rows)
+
+
+def thesis_claims(evidence: Evidence) -> str:
+    rows = []
+    for claim in claims.CLAIMS:
+        found = claims.judge(claim, evidence)
+        means = [gap.mean for gap in found.differences]
+        if found.asked > 1:
+            support = f"{sum(mean > 0 for mean in means)} of {len(means)} differences agree"
+            support += f", {found.for_it} for it and {found.against} against it significantly"
+            support += f"; {found.asked - len(means)} not run" * (len(means) < found.asked)
+        else:
+            support = "".join(map(_gap, found.differences))
+        seeds = min((gap.pairs for gap in found.differences), default=None)
+        rows.append([claim.source, claim.text, f"**{found.verdict}**", seeds, support])
+    return markdown(["Source", "Claim", "Verdict", "Seeds", "Evidence"], rows)
+
+
+def fidelity(evidence: Evidence) -> str:
+    by_data = fidelity_summary.read(evidence.folder / fidelity_summary.TABLE)
+    cells: dict[str, list[str]] = collections.defaultdict(list)
+    for points in by_data.values():
+        measures = points[list(MEASURES)].dropna(axis=1, how="all")
+        for method, values in zip(points["method"], measures.to_numpy(), strict=True):
+            cells[method].append(" / ".join("–" if np.isnan(v) else f"{v:.2f}".replace("-", "−") for v in values))
+    return markdown(["Method", *by_data], ([f"`{method}`", *row] for method, row in cells.items()))
+
+
+def fidelity_correlations(evidence: Evidence) -> str:
+    by_data = fidelity_summary.read(evidence.folder / fidelity_summary.TABLE)
+    rows = [
+        [fidelity_summary.subject(*claim), expected]
+        + [str(fidelity_summary.correlation(points, *claim)).replace("-", "−") for points in by_data.values()]
+        for claim, expected in zip(fidelity_summary.CLAIMS, ("negative", "positive"), strict=True)
+    ]
+    return markdown(["Spearman's ρ, and how many methods", "The premise expects", *by_data], rows)
+
+
+def cost(evidence: Evidence) -> str:
+    seconds: dict[tuple[str, str], list[float]] = collections.defaultdict(list)
+    for study, group in evidence.studies.items():
+        for run in (run for arm in group.arms for run in arm.runs):
+            seconds[study, run.device].append(run.series["seconds"].item())
+    rows = [[f"`{study}`", f"{len(own):,}", f"{sum(own) / 60:.0f}", cpu] for (study, cpu), own in seconds.items()]
+    return markdown(["Study", "Runs", "Minutes, summed", "Each run had one core of"], rows)
+
+
+BLOCKS: dict[str, Callable[[Evidence], str]] = {
+    **{
+        table.__name__: table
+        for table in (
+            *(thesis_claims, digits, matrix, table_2, uci_regression, tables_9_11, repeated_digits),
+            *(fidelity, fidelity_correlations, cost),
+        )
+    },
+    **{study: functools.partial(five_methods, study=study) for study in ("table_7", "table_4")},
+    **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
+    **{study: functools.partial(tuning, study=study) for study in ("tuning_fashion", "tuning_digits")},
+}
