@@ -2,23 +2,24 @@
 
     bnn-jax sweep --config=configs/results/digits.py --workdir=runs/results/digits
 
-Further arms give mean field the prior that VMG has, which is scaled by fan-in.
+VMG differs from mean field in its prior, which is scaled by fan-in, and in its pseudo-data. Two further arms tell
+these apart: mean field with that prior, and VMG with a single pseudo-pair.
 """
 
 from ml_collections import ConfigDict
 
-from bnn_jax.configs import _protocols, digits_sweep
+from bnn_jax.configs import _protocols
+from bnn_jax.configs.results import _tuned, tuning_digits
 from bnn_jax.runs.names import METHODS
 
 
 def get_config() -> ConfigDict:
-    config = digits_sweep.get_config()
-    config.data.fixed_test = True
-    fan_in = {"method": "bbb_local", "prior.fan_in": True}
+    config = tuning_digits.get_config()
+    config.methods.update(_tuned.DIGITS)
     config.sweep = {
         "methods": tuple(name for name in METHODS if name != "hmc"),
         "acquisitions": _protocols.ACQUISITIONS,
-        "arms": [fan_in | {"acquisition": name} for name in _protocols.ACQUISITIONS],
+        "arms": [tuning_digits.FAN_IN | _tuned.DIGITS_FAN_IN, {"method": "vmg", "methods.vmg.pseudo_pairs": 1}],
         "seeds": "0-19",
     }
     return config

@@ -1,0 +1,16 @@
+"""The thesis's table 4 at its full protocol: five methods with BALD on MNIST, as tuned on Fashion-MNIST.
+
+    bnn-jax sweep --config=configs/results/table_4.py --workdir=runs/results/table_4
+"""
+
+from ml_collections import ConfigDict
+
+from bnn_jax.configs import _protocols
+from bnn_jax.configs.results import _tuned
+
+
+def get_config() -> ConfigDict:
+    config = _protocols.active("mnist")
+    config.methods.update(_tuned.FASHION)
+    config.sweep = {"methods": _protocols.METHODS, "seeds": "0-2"}
+    return config

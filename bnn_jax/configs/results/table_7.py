@@ -1,0 +1,17 @@
+"""The thesis's table 7 at its full protocol: five methods with BALD on Fashion-MNIST, and dropout at random.
+
+    bnn-jax sweep --config=configs/results/table_7.py --workdir=runs/results/table_7
+"""
+
+from ml_collections import ConfigDict
+
+from bnn_jax.configs import _protocols
+from bnn_jax.configs.results import _tuned
+
+
+def get_config() -> ConfigDict:
+    config = _protocols.active("fashion_mnist")
+    config.methods.update(_tuned.FASHION)
+    at_random = {"method": "mc_dropout", "acquisition": "random"}
+    config.sweep = {"methods": _protocols.METHODS, "arms": [at_random], "seeds": "0-2"}
+    return config
