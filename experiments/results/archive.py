@@ -59,7 +59,7 @@ def load(path: Path) -> Group:
 
 
 def _line(run: Run, machine: str, fields: Sequence[str]) -> Line:
-    seconds = sum(run.series[f"seconds.{stage}"].sum() for stage in STAGES)
+    seconds = sum(np.sum(run.series.get(f"seconds.{stage}", 0)) for stage in STAGES)
     curves = {field: run.series[field].round(4).tolist() for field in fields if field in run.series}
     return {"seed": run.seed, "machine": machine, "seconds": round(float(seconds), 1)} | curves
 

@@ -12,6 +12,13 @@ from experiments.results import archive
 
 BASELINE = "map + entropy"
 THESIS_METHODS = ("bbb_local", "mc_dropout", "vmg", "sgld", "psgld")
+# The settings that tell two arms of one method apart, by the words that the page has for them.
+_VARIANTS = {
+    "neural_linear": ("network.name", "neural_linear"),
+    "hybrid": ("network.name", "hybrid"),
+    "fan-in prior": ("prior.fan_in", True),
+    "one pseudo-pair": ("methods.vmg.pseudo_pairs", 1),
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,5 +57,4 @@ def learner_of(arm: Arm) -> str:
 
 
 def _variant(arm: Arm) -> list[str]:
-    network = arm.settings["network.name"]
-    return [network] * (network != "mlp") + ["fan-in prior"] * arm.settings["prior.fan_in"]
+    return [name for name, (key, value) in _VARIANTS.items() if arm.settings.get(key) == value]

@@ -1,0 +1,100 @@
+"""The files under docs/results/, and the page that is made from them."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from bnn_jax import cli
+from bnn_jax.configs.results import _tuned, digits, table_7
+from bnn_jax.errors import UserError
+from bnn_jax.report import load_sweep
+from experiments.results import archive, claims, command, tables
+from experiments.results.evidence import BASELINE, Evidence, learner_of
+from tests.report.synthetic import write_rich_run, write_run
+
+STORED = Evidence(command.DOCS / "results")
+WOBBLE = [0.01, -0.02, 0.015, -0.005]
+
+
+def test_an_archive_gives_back_the_sweeps_arms_and_curves(tmp_path):
+    for seed in range(3):
+        write_rich_run(tmp_path, "map+entropy", seed, 0)
+        write_rich_run(tmp_path, "bbb+bald", seed, 1)
+        write_rich_run(tmp_path, "bbb+bald", seed, 2, {"prior.fan_in": True})
+    (group,) = load_sweep(tmp_path).groups
+    assert archive.add(tmp_path / "study.jsonl", group, "a machine") == 9
+
+    stored = {arm.name: arm for arm in archive.load(tmp_path / "study.jsonl").arms}
+    assert stored.keys() == {arm.name for arm in group.arms}
+    for arm in group.arms:
+        assert stored[arm.name].settings == arm.settings
+        for metric in archive.TEST:
+            np.testing.assert_allclose(stored[arm.name].curves(metric), arm.curves(metric), atol=5e-5)
+
+
+def test_parts_merge_and_no_stored_run_is_replaced(tmp_path):
+    for part, seeds, nll in [("first", [0, 1], 1.0), ("second", [1, 2], 2.0)]:
+        for seed in seeds:
+            write_run(tmp_path / part / "study", seed=seed, nll=nll)
+        write_run(tmp_path / part / "study", seed=9, done=2)
+        command.collect(tmp_path / part, tmp_path, part)
+    (arm,) = archive.load(tmp_path / "study.jsonl").arms
+    assert [(run.seed, run.device) for run in arm.runs] == [(0, "first"), (1, "first"), (2, "second")]
+    assert arm.curves("nll")[:, -1].tolist() == [1, 1, 2]
+
+    write_run(tmp_path / "third" / "study", seed=3, labels=(20, 40))
+    with pytest.raises(UserError, match="differ from those"):
+        command.collect(tmp_path / "third", tmp_path, "third")
+
+
+@pytest.mark.parametrize(
+    ("leads", "seeds", "verdict"),
+    [
+        ({"vmg": 0.2, "sgld": 0.2}, 4, "confirmed"),
+        ({"vmg": 0.2, "sgld": -0.2}, 4, "contradicted"),
+        ({"vmg": 0.2, "sgld": 0.005}, 4, "inconclusive"),
+        ({"vmg": 0.2}, 4, "inconclusive"),
+        ({"vmg": 0.2, "sgld": 0.2}, 1, "inconclusive"),
+        ({}, 4, "not run"),
+    ],
+)
+def test_verdicts(tmp_path, leads, seeds, verdict):
+    for seed in range(seeds):
+        write_run(tmp_path / "study", "map+entropy", seed, 1.0 + seed)
+        for method, lead in leads.items():
+            write_run(tmp_path / "study", f"{method}+bald", seed, 1.0 + seed - lead - WOBBLE[seed])
+    command.collect(tmp_path, tmp_path, "a machine")
+    claim = claims.Claim("", "", "study", [("vmg + bald", BASELINE), ("sgld + bald", BASELINE)])
+    found = claims.judge(claim, Evidence(tmp_path))
+    assert found.verdict == verdict
+    for gap, lead in zip(found.differences, leads.values(), strict=True):
+        assert gap.mean == pytest.approx(lead + np.mean(WOBBLE[:seeds]))
+        if seeds > 1:
+            assert gap.p == pytest.approx(stats.ttest_1samp(np.add(lead, WOBBLE), 0).pvalue)
+
+
+def test_the_page_is_what_the_stored_results_give(tmp_path):
+    page = (command.DOCS / "results.md").read_text(encoding="utf-8")
+    assert set(re.findall(r"<!-- generated: (\w+) -->", page)) == set(tables.BLOCKS)
+
+    shutil.copytree(STORED.folder, tmp_path / "results", ignore=shutil.ignore_patterns("*.png"))
+    (tmp_path / "results.md").write_text(re.sub(r"(?s)(generated: \w+ -->\n).*?(<!--)", r"\1\2", page), "utf-8")
+    assert cli.run_command(command, [f"--docs={tmp_path}"]) == 0
+    assert (tmp_path / "results.md").read_text(encoding="utf-8") == page, "Run: python -m experiments.results"
+    drawn = {path.name for path in tmp_path.glob("results/*.png")}
+    assert drawn == set(re.findall(r"\(results/(\w+\.png)\)", page)) == {p.name for p in STORED.folder.glob("*.png")}
+
+
+@pytest.mark.parametrize(("study", "uses"), [("tuning_digits", digits), ("tuning_fashion", table_7)])
+def test_the_studies_use_the_trials_with_the_best_validation_nll(study, uses):
+    trials = STORED.studies[study].arms
+    for learner in {learner_of(arm) for arm in trials}:
+        method = learner.partition(",")[0]
+        used = {f"methods.{method}.{key}": value for key, value in uses.get_config().methods[method].items()}
+        used |= _tuned.DIGITS_FAN_IN if "fan-in" in learner else {}
+        nll = {arm: arm.curves("validation.nll").mean() for arm in trials if learner_of(arm) == learner}
+        (chosen,) = (arm for arm in nll if used.items() <= arm.settings.items())
+        assert nll[chosen] <= min(nll.values()) + 1e-4, learner  # the files keep four decimals
