@@ -97,4 +97,4 @@ def test_the_studies_use_the_trials_with_the_best_validation_nll(study, uses):
         used |= _tuned.DIGITS_FAN_IN if "fan-in" in learner else {}
         nll = {arm: arm.curves("validation.nll").mean() for arm in trials if learner_of(arm) == learner}
         (chosen,) = (arm for arm in nll if used.items() <= arm.settings.items())
-        assert nll[chosen] <= min(nll.values()) + 1e-4, learner  # the files keep four decimals
+        assert nll[chosen] == min(nll.values()), learner
