@@ -60,8 +60,8 @@ def load(path: Path) -> Group:
 
 def _line(run: Run, machine: str, fields: Sequence[str]) -> Line:
     seconds = sum(np.sum(run.series.get(f"seconds.{stage}", 0)) for stage in STAGES)
-    decimals = 6 if fields == VALIDATION else 4  # close trials must keep their order
-    curves = {field: run.series[field].round(decimals).tolist() for field in fields if field in run.series}
+    decimals = {field: 6 if field in VALIDATION else 4 for field in fields}  # close trials must keep their order
+    curves = {field: run.series[field].round(decimals[field]).tolist() for field in fields if field in run.series}
     return {"seed": run.seed, "machine": machine, "seconds": round(float(seconds), 1)} | curves
 
 

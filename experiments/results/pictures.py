@@ -46,7 +46,7 @@ def _ranking(evidence: Evidence) -> Figure:
                 if gap.mean < _LOWEST_SHOWN:  # a collapse, which would flatten all the rest
                     panel.plot(_LOWEST_SHOWN, y, **looks[name] | {"marker": "<"})
                 else:
-                    panel.errorbar(gap.mean, y, gap.interval and gap.interval[1] - gap.mean, **looks[name])
+                    panel.errorbar(gap.mean, y, xerr=gap.interval and gap.interval[1] - gap.mean, **looks[name])
     row[0].set_yticks(range(len(learners)), list(learners))
     row[0].set_ylim(len(learners) - 0.5, -0.5)
     handles = {name: Line2D([], [], linestyle="", **look) for name, look in looks.items()}
