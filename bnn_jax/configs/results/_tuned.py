@@ -4,6 +4,7 @@ FASHION = {
     "map": {"learning_rate": 0.000333},
     "mc_dropout": {"rate": 0.5},
     "bbb_local": {"learning_rate": 0.000333},
+    "vmg": {"learning_rate": 0.000333},
     "psgld": {"learning_rate": 0.000167},
 }
 
