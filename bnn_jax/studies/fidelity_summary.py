@@ -82,13 +82,13 @@ def _rows(workdir: Path) -> Iterator[list[Any]]:
     found = comparisons.compare(groups.load_sweep(workdir))
     areas = {(c.arm, c.question): c for c in verdicts.select(found, metric="nll", statistic="area")}
     unswept: list[Any] = [None]
-    arms = [
+    arms: list[tuple[str, Any]] = [
         (method, arm)
         for method, own in fidelity.gains(closeness, found).items()
         for arm in [comparison.arm for comparison in own] or unswept
     ]
     measures = closeness.methods | {FLOOR: closeness.noise_floor}
-    for method, arm in [*arms, (FLOOR, *unswept)]:
+    for method, arm in [*arms, (FLOOR, None)]:
         cells: list[Any] = [workdir.name, method, *map(measures[method].get, fidelity.MEASURES)]
         for gain in (areas.get((arm, question)) for question in _AGAINST):
             gap = gain and gain.difference

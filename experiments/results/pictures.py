@@ -1,6 +1,7 @@
 """The page's pictures."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -34,7 +35,7 @@ def draw(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
 def _ranking(evidence: Evidence) -> Figure:
     found, learners = tables.areas(evidence, "digits"), tables.ranked_learners(evidence)
     figure, (row,) = style.panels(1, len(_QUESTIONS), (5.2, 1.3 + 0.33 * len(learners)), sharey=True)
-    looks = {name: style.look(index) | {"markersize": 4.5} for index, name in enumerate(_ACQUISITIONS)}
+    looks: dict[str, Any] = {name: style.look(index) | {"markersize": 4.5} for index, name in enumerate(_ACQUISITIONS)}
     for panel, (question, title) in zip(row, _QUESTIONS.items(), strict=True):
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set(title=title, xlabel="Log-likelihood area, with its 95% interval")

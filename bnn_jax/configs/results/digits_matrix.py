@@ -1,6 +1,6 @@
 """The thesis's five methods and the baseline on digits, each also trained on the rows that the others chose.
 
-    bnn-jax sweep --config=configs/results/digits_matrix.py --workdir=runs/results/digits
+bnn-jax sweep --config=configs/results/digits_matrix.py --workdir=runs/results/digits
 """
 
 from ml_collections import ConfigDict

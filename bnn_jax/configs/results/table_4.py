@@ -1,6 +1,6 @@
 """The thesis's table 4 at its full protocol: five methods with BALD on MNIST, as tuned on Fashion-MNIST.
 
-    bnn-jax sweep --config=configs/results/table_4.py --workdir=runs/results/table_4
+bnn-jax sweep --config=configs/results/table_4.py --workdir=runs/results/table_4
 """
 
 from ml_collections import ConfigDict

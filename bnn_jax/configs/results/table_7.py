@@ -1,6 +1,6 @@
 """The thesis's table 7 at its full protocol: five methods with BALD on Fashion-MNIST, and dropout at random.
 
-    bnn-jax sweep --config=configs/results/table_7.py --workdir=runs/results/table_7
+bnn-jax sweep --config=configs/results/table_7.py --workdir=runs/results/table_7
 """
 
 from ml_collections import ConfigDict

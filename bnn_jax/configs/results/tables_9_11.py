@@ -1,6 +1,6 @@
 """MC dropout's rows of the thesis's tables 9 and 11, untuned, with 100 epochs a round in place of 400.
 
-    bnn-jax sweep --config=configs/results/tables_9_11.py --workdir=runs/results/tables_9_11
+bnn-jax sweep --config=configs/results/tables_9_11.py --workdir=runs/results/tables_9_11
 """
 
 from ml_collections import ConfigDict

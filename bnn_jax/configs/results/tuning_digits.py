@@ -1,6 +1,6 @@
 """Four trials of each method on 8×8 digits, each the mean of three seeds. `_tuned.py` holds the winners.
 
-    bnn-jax sweep --config=configs/results/tuning_digits.py --tune --workdir=runs/results/tuning_digits
+bnn-jax sweep --config=configs/results/tuning_digits.py --tune --workdir=runs/results/tuning_digits
 """
 
 from ml_collections import ConfigDict
