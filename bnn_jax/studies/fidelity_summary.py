@@ -87,8 +87,9 @@ def _rows(workdir: Path) -> Iterator[list[Any]]:
         for method, own in fidelity.gains(closeness, found).items()
         for arm in [comparison.arm for comparison in own] or unswept
     ]
+    arms.append((FLOOR, None))
     measures = closeness.methods | {FLOOR: closeness.noise_floor}
-    for method, arm in [*arms, (FLOOR, None)]:
+    for method, arm in arms:
         cells: list[Any] = [workdir.name, method, *map(measures[method].get, fidelity.MEASURES)]
         for gain in (areas.get((arm, question)) for question in _AGAINST):
             gap = gain and gain.difference
