@@ -88,7 +88,7 @@ def test_refusing_every_model_is_no_pass(check):
     ("flags", "words"),
     [
         ([], "Name a method"),
-        (["sgld"], "--method=FILE.py:NAME"),
+        (["sgld"], "Unexpected argument 'sgld'"),
         (["--method=sgdl"], "Did you mean 'sgld'"),
         (["--method=sgld", "--networks=cnn"], "Unknown network 'cnn'"),
         (["--method=sgld", "--config.train.epochs=5"], "train.epochs has no effect"),
