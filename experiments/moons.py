@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import cli
+from bnn_jax import cli, files
 from bnn_jax.cli import terminal, toy_study
 from bnn_jax.cli.arguments import Arguments
 from bnn_jax.studies import moons, outputs
@@ -26,6 +26,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(arguments: Arguments) -> None:
     data, runs, folder = toy_study.prepare(arguments, moons.check)
     name, rounds = Path(arguments.flags.config).stem, moons.shown_rounds(runs, arguments.flags.every_round)
+    files.make_folder(folder)
     histories = []
     for run in runs:
         terminal.say(f"Running {run.name}")

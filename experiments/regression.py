@@ -12,7 +12,7 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import cli
+from bnn_jax import cli, files
 from bnn_jax.cli import terminal, toy_study
 from bnn_jax.cli.arguments import Arguments
 from bnn_jax.studies import outputs, regression
@@ -25,6 +25,7 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(arguments: Arguments) -> None:
     data, runs, folder = toy_study.prepare(arguments, regression.check)
     name, fits = Path(arguments.flags.config).stem, []
+    files.make_folder(folder)
     for run in runs:
         terminal.say(f"Fitting {run.name}")
         fits.append(regression.fit(run))

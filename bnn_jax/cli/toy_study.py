@@ -5,7 +5,6 @@ from pathlib import Path
 
 from absl import flags
 
-from bnn_jax import files
 from bnn_jax.cli.arguments import Arguments, define_config_flags
 from bnn_jax.data.dataset import Dataset
 from bnn_jax.runs import compile_cache
@@ -19,9 +18,9 @@ def define_flags(values: flags.FlagValues, workdir: str, config: str) -> None:
 
 
 def prepare(arguments: Arguments, check: Callable[[Dataset], None]) -> tuple[Dataset, list[ToyRun], Path]:
-    """The data, which `check` may refuse, the runs, and the folder to write to."""
+    """The data, which `check` may refuse, the runs, and the folder to write to, which is not yet made."""
     config = arguments.config()
     check(data := toy_runs.load_data(config))
     compile_cache.enable()
     runs = toy_runs.plan(config, data, arguments.flags.methods or arguments.overrides.get("method"))
-    return data, runs, files.make_folder(Path(arguments.flags.workdir).expanduser())
+    return data, runs, Path(arguments.flags.workdir).expanduser()

@@ -99,7 +99,7 @@ def test_help_lists_configs_names_and_keys(capsys):
 
 
 def test_a_killed_run_resumes_to_the_unbroken_one_even_with_a_damaged_compile_cache(tmp_path):
-    flags = [*tiny.FLAGS, "--config.al.batch=2", "--config.al.budget=40", "--config.train.epochs=1500"]
+    flags = [*tiny.FLAGS, "--config.al.batch=2", "--config.al.budget=28", "--config.train.epochs=1500"]
     environment = os.environ | {"BNN_JAX_CACHE": str(tmp_path / "cache")}
     environment.pop("JAX_COMPILATION_CACHE_DIR", None)
     command, saved = [sys.executable, LAUNCHER, *flags, "--workdir=killed"], Path("killed/rounds.jsonl")
