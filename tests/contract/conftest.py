@@ -4,8 +4,6 @@ import jax
 import pytest
 from jax._src import compiler
 
-from bnn_jax.contract import padding
-
 _QUICK = {"xla_backend_optimization_level": 0, "xla_llvm_disable_expensive_passes": True}
 if jax.__version_info__ < (0, 11):
     _QUICK["xla_cpu_use_fusion_emitters"] = False
@@ -27,9 +25,3 @@ def forget_quick_programs():
     """They round differently, and other tests compare their own results with another process's, bit for bit."""
     yield
     jax.clear_caches()
-
-
-@pytest.fixture(autouse=True)
-def one_look_at_padding(monkeypatch):
-    """Counting padding as data shows at the first look, as the planted faults prove. The second doubles the fits."""
-    monkeypatch.setattr(padding, "_SEEDS", padding._SEEDS[:1])
