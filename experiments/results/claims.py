@@ -6,10 +6,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
+from bnn_jax.configs._protocols import METHODS
 from bnn_jax.report import statistics
 from bnn_jax.report.comparisons import gains
 from bnn_jax.report.statistics import Difference
-from experiments.results.evidence import BASELINE, THESIS_METHODS, Evidence
+from experiments.results.evidence import BASELINE, Evidence
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,10 +44,10 @@ def _each(winners: Iterable[str], losers: Iterable[str]) -> list[tuple[str, str]
     return list(itertools.product(winners, losers))
 
 
-_FIVE = _with("bald", *THESIS_METHODS)
+_FIVE = _with("bald", *METHODS)
 _MEAN_FIELD, _DROPOUT, _VMG, _SGLD, _PSGLD = _FIVE
 _NOT_VMG = [arm for arm in _FIVE if arm != _VMG]
-_BY_ENTROPY, _AT_RANDOM = _with("entropy", *THESIS_METHODS), _with("random", *THESIS_METHODS)
+_BY_ENTROPY, _AT_RANDOM = _with("entropy", *METHODS), _with("random", *METHODS)
 _LAST_LAYER = f"{_DROPOUT}, neural_linear"
 
 CLAIMS = [

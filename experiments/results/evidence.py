@@ -11,7 +11,6 @@ from bnn_jax.report.groups import Group
 from experiments.results import archive
 
 BASELINE = "map + entropy"
-THESIS_METHODS = ("bbb_local", "mc_dropout", "vmg", "sgld", "psgld")
 # The settings that tell two arms of one method apart, by the words that the page has for them.
 _VARIANTS = {
     "neural_linear": ("network.name", "neural_linear"),

@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bnn_jax import style
+from bnn_jax.configs._protocols import ACQUISITIONS
 from bnn_jax.report import curves
 from bnn_jax.report.comparisons import baselines
 from bnn_jax.studies import fidelity_summary
@@ -15,7 +16,6 @@ from experiments.results.evidence import Evidence, label
 
 _WITH_CURVES = ("table_7", "table_4", "repeated_digits")
 _QUESTIONS = {"baseline": "Against the baseline: the thesis's measure", "random": "Against its own random rows"}
-_ACQUISITIONS = ("bald", "entropy", "random")
 _LOWEST_SHOWN = -0.6
 
 
@@ -35,7 +35,7 @@ def draw(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
 def _ranking(evidence: Evidence) -> Figure:
     found, learners = tables.areas(evidence, "digits"), tables.ranked_learners(evidence)
     figure, (row,) = style.panels(1, len(_QUESTIONS), (5.2, 1.3 + 0.33 * len(learners)), sharey=True)
-    looks: dict[str, Any] = {name: style.look(index) | {"markersize": 4.5} for index, name in enumerate(_ACQUISITIONS)}
+    looks: dict[str, Any] = {name: style.look(index) | {"markersize": 4.5} for index, name in enumerate(ACQUISITIONS)}
     for panel, (question, title) in zip(row, _QUESTIONS.items(), strict=True):
         panel.axvline(0, color="black", linewidth=0.8)
         panel.set(title=title, xlabel="Log-likelihood area, with its 95% interval")
@@ -43,7 +43,7 @@ def _ranking(evidence: Evidence) -> Figure:
             for name, arm in own.items():
                 if not (comparison := found.get((label(arm), question))):
                     continue
-                gap, y = comparison.difference, place + 0.22 * (_ACQUISITIONS.index(name) - 1)
+                gap, y = comparison.difference, place + 0.22 * (ACQUISITIONS.index(name) - 1)
                 if gap.mean < _LOWEST_SHOWN:  # a collapse, which would flatten all the rest
                     panel.plot(_LOWEST_SHOWN, y, **looks[name] | {"marker": "<"})
                 else:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from bnn_jax.configs._protocols import ACQUISITIONS, METHODS
 from bnn_jax.report import Sweep, arms, compare, difference, verdicts
 from bnn_jax.report.arms import Arm
 from bnn_jax.report.comparisons import METRICS, Comparison
@@ -14,7 +15,7 @@ from bnn_jax.report.statistics import Difference
 from bnn_jax.report.summaries import spread
 from bnn_jax.studies import fidelity_summary, uci
 from experiments.results import archive, claims
-from experiments.results.evidence import BASELINE, THESIS_METHODS, Evidence, label, learner_of
+from experiments.results.evidence import BASELINE, Evidence, label, learner_of
 
 NOT_RUN = "not run"
 _DROPOUT = "mc_dropout + bald"
@@ -73,16 +74,11 @@ def ranked_learners(evidence: Evidence) -> dict[str, dict[str, Arm]]:
 def digits(evidence: Evidence) -> str:
     found, rows = areas(evidence, "digits"), []
     for learner, own in ranked_learners(evidence).items():
-        cells = [
-            _judged(found.get((label(own[name]), question))) if name in own else None
-            for name, question in [("bald", "baseline"), ("entropy", "baseline"), ("random", "baseline")]
-        ]
-        errors = [f"{100 * (1 - own[n].curves('accuracy')[:, -1].mean()):.1f}" if n in own else "–" for n in _THREE]
+        three = [own.get(name) for name in ACQUISITIONS]
+        cells = [_judged(found.get((label(arm), "baseline"))) if arm else None for arm in three]
+        errors = [f"{100 * (1 - arm.curves('accuracy')[:, -1].mean()):.1f}" if arm else "–" for arm in three]
         rows.append([f"`{learner}`", *cells, " / ".join(errors)])
     return markdown(["Method", "BALD", "Entropy", "Random", "Final error of the three, %"], rows)
-
-
-_THREE = ("bald", "entropy", "random")
 
 
 def matrix(evidence: Evidence) -> str:
@@ -108,7 +104,7 @@ def _against_thesis(evidence: Evidence, study: str, pairs: Iterable[tuple[str, s
 
 
 def five_methods(evidence: Evidence, study: str) -> str:
-    pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in THESIS_METHODS]
+    pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in METHODS]
     if study == "table_7":
         pairs.append(("`mc_dropout` at random", "mc_dropout + random", BASELINE, ""))
         pairs.append(("`mc_dropout`, BALD over random", _DROPOUT, "mc_dropout + random", ""))
@@ -136,7 +132,7 @@ def last_round(evidence: Evidence, study: str) -> str:
 
 def table_2(evidence: Evidence) -> str:
     rows = []
-    for method in ("map", *THESIS_METHODS):
+    for method in ("map", *METHODS):
         arm, cells = evidence.arm("table_2", method), []
         for field, measure in zip(archive.TEST, ("nll", "error", "ece"), strict=True):
             cells += [_last(arm, field) if arm else NOT_RUN, evidence.published("table_2", method, measure)]
