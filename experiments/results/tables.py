@@ -111,6 +111,10 @@ def five_methods(evidence: Evidence, study: str) -> str:
     return _against_thesis(evidence, study, pairs)
 
 
+def table_7_untuned(evidence: Evidence) -> str:
+    return _against_thesis(evidence, "table_7_untuned", [("`mc_dropout`, untuned", _DROPOUT, BASELINE, "table_7")])
+
+
 def tables_9_11(evidence: Evidence) -> str:
     last_layer = f"{_DROPOUT}, neural_linear"
     pairs = [
@@ -222,7 +226,7 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
         table.__name__: table
         for table in (
             *(thesis_claims, digits, matrix, table_2, uci_regression, tables_9_11, repeated_digits),
-            *(fidelity, fidelity_correlations, cost),
+            *(table_7_untuned, fidelity, fidelity_correlations, cost),
         )
     },
     **{study: functools.partial(five_methods, study=study) for study in ("table_7", "table_4")},
