@@ -22,6 +22,7 @@ OWN_OPTIMUM = ("mc_dropout", "vmg")
 
 
 @every_method
+@pytest.mark.parametrize("optimisation", [1])
 def test_contract(name):
     trial = Trial(method(name, **CLAIMS.get(name, {})), problems.linear()[0], problems.LINEAR_STRETCH)
     verdicts = {finding.topic: finding for finding in checks.on_linear_model(trial)}

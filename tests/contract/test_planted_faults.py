@@ -53,6 +53,7 @@ def test_a_fault_is_caught_and_nothing_else_is_blamed(check, name, topic, words)
     assert output.count("To mend it:") == 1
 
 
+@pytest.mark.parametrize("optimisation", [1])
 def test_too_little_variance_is_caught_too(check):
     assert check("Widened", "--config.methods.Widened.factor=0.5")[:2] == (1, {"exactness"})
 
@@ -64,6 +65,7 @@ def test_the_distance_is_printed_but_not_held_against_an_approximation(check):
     assert 6 < low <= high < 13
 
 
+@pytest.mark.parametrize("optimisation", [1])
 def test_noise_that_padding_rearranges_is_no_fault(check):
     status, _, output = check("NoiseByColumn")
     assert status == 0
