@@ -11,6 +11,8 @@ from bnn_jax.report.groups import Group
 from experiments.results import archive
 
 BASELINE = "map + entropy"
+_SCALED = "temperature-scaled"
+SCALED_BASELINE = f"{BASELINE}, {_SCALED}"
 # The settings that tell two arms of one method apart, by the words that the page has for them.
 _VARIANTS = {
     "neural_linear": ("network.name", "neural_linear"),
@@ -32,7 +34,8 @@ class Evidence:
 
     def arm(self, study: str, name: str) -> Arm | None:
         """The arm called, say, `vmg + bald` or `mc_dropout + bald, hybrid`, if it has been run."""
-        found = [arm for arm in self.studies[study].arms if label(arm) == name] if study in self.studies else []
+        stored = self.studies[study].arms if study in self.studies else ()
+        found = [arm for own in stored for arm in (own, own.scaled) if arm and label(arm) == name]
         if len(found) > 1:
             raise ValueError(f"{study} holds {name} with different settings. Delete its file to start again.")
         return found[0] if found else None
@@ -48,7 +51,7 @@ class Evidence:
 
 
 def label(arm: Arm) -> str:
-    return ", ".join([arms.stem(arm.settings), *_variant(arm)])
+    return ", ".join([arms.stem(arm.settings), *_variant(arm), *[_SCALED] * arm.name.endswith(_SCALED)])
 
 
 def learner_of(arm: Arm) -> str:

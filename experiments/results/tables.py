@@ -15,7 +15,7 @@ from bnn_jax.report.statistics import Difference
 from bnn_jax.report.summaries import spread
 from bnn_jax.studies import fidelity_summary, uci
 from experiments.results import archive, claims
-from experiments.results.evidence import BASELINE, Evidence, label, learner_of
+from experiments.results.evidence import BASELINE, SCALED_BASELINE, Evidence, label, learner_of
 
 NOT_RUN = "not run"
 _DROPOUT = "mc_dropout + bald"
@@ -105,6 +105,7 @@ def _against_thesis(evidence: Evidence, study: str, pairs: Iterable[tuple[str, s
 
 def five_methods(evidence: Evidence, study: str) -> str:
     pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in METHODS]
+    pairs.append(("The baseline, temperature-scaled", SCALED_BASELINE, BASELINE, ""))
     if study == "table_7":
         pairs.append(("`mc_dropout` at random", "mc_dropout + random", BASELINE, ""))
         pairs.append(("`mc_dropout`, BALD over random", _DROPOUT, "mc_dropout + random", ""))
@@ -125,12 +126,8 @@ def tables_9_11(evidence: Evidence) -> str:
 
 
 def last_round(evidence: Evidence, study: str) -> str:
-    found = list(_arms(evidence, study))
-    found += [arm.scaled for arm in found if arm.scaled and label(arm) == BASELINE]
-    rows = [
-        [f"`{label(arm)}`" + ", temperature-scaled" * ("scaled" in arm.name), *(_last(arm, m) for m in archive.TEST)]
-        for arm in found
-    ]
+    found = [*sorted(_arms(evidence, study), key=label), evidence.arm(study, SCALED_BASELINE)]
+    rows = [[f"`{label(arm)}`", *(_last(arm, metric) for metric in archive.TEST)] for arm in found if arm]
     return markdown(["At the end", "NLL", "Error, %", "ECE"], rows)
 
 
