@@ -3,6 +3,7 @@
 import csv
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
 from bnn_jax.report import arms
@@ -32,10 +33,12 @@ class Evidence:
     def studies(self) -> dict[str, Group]:
         return {path.stem: archive.load(path) for path in sorted(self.folder.glob("*.jsonl"))}
 
+    def arms_of(self, study: str) -> Sequence[Arm]:
+        return self.studies[study].arms if study in self.studies else ()
+
     def arm(self, study: str, name: str) -> Arm | None:
         """The arm called, say, `vmg + bald` or `mc_dropout + bald, hybrid`, if it has been run."""
-        stored = self.studies[study].arms if study in self.studies else ()
-        found = [arm for own in stored for arm in (own, own.scaled) if arm and label(arm) == name]
+        found = [arm for own in self.arms_of(study) for arm in (own, own.scaled) if arm and label(arm) == name]
         if len(found) > 1:
             raise ValueError(f"{study} holds {name} with different settings. Delete its file to start again.")
         return found[0] if found else None

@@ -58,14 +58,10 @@ def areas(evidence: Evidence, study: str) -> dict[tuple[str, str], Comparison]:
     return {(label(c.arm), c.question): c for c in verdicts.select(found, metric="nll", statistic="area")}
 
 
-def _arms(evidence: Evidence, study: str) -> Sequence[Arm]:
-    return evidence.studies[study].arms if study in evidence.studies else ()
-
-
 def ranked_learners(evidence: Evidence) -> dict[str, dict[str, Arm]]:
     """The digits study's arms by learner and acquisition, the learner with the best log-likelihood first."""
     learners: dict[str, dict[str, Arm]] = collections.defaultdict(dict)
-    own = [arm for arm in _arms(evidence, "digits") if not arm.selector]
+    own = [arm for arm in evidence.arms_of("digits") if not arm.selector]
     for arm in sorted(own, key=lambda arm: arm.curves("nll").mean()):
         learners[learner_of(arm)][arm.settings["acquisition"]] = arm
     return learners
@@ -82,7 +78,7 @@ def digits(evidence: Evidence) -> str:
 
 
 def matrix(evidence: Evidence) -> str:
-    found, replays = areas(evidence, "digits"), [arm for arm in _arms(evidence, "digits") if arm.selector]
+    found, replays = areas(evidence, "digits"), [arm for arm in evidence.arms_of("digits") if arm.selector]
     learners = sorted({arm.settings["method"] for arm in replays})
     rows = []
     for chooser in sorted({arms.stem(arm.selector) for arm in replays if arm.selector}):
@@ -126,7 +122,7 @@ def tables_9_11(evidence: Evidence) -> str:
 
 
 def last_round(evidence: Evidence, study: str) -> str:
-    found = [*sorted(_arms(evidence, study), key=label), evidence.arm(study, SCALED_BASELINE)]
+    found = [*sorted(evidence.arms_of(study), key=label), evidence.arm(study, SCALED_BASELINE)]
     rows = [[f"`{label(arm)}`", *(_last(arm, metric) for metric in archive.TEST)] for arm in found if arm]
     return markdown(["At the end", "NLL", "Error, %", "ECE"], rows)
 
@@ -154,14 +150,14 @@ def repeated_digits(evidence: Evidence) -> str:
     rows = [
         [f"`{arm.settings['acquisition']}`", _judged(found.get((label(arm), "random")))]
         + [_last(arm, metric) for metric in archive.TEST]
-        for arm in _arms(evidence, "repeated_digits")
+        for arm in evidence.arms_of("repeated_digits")
     ]
     return markdown(["Acquisition", "Log-likelihood area over `random`", "Final NLL", "Error, %", "ECE"], rows)
 
 
 def tuning(evidence: Evidence, study: str) -> str:
     by_learner = collections.defaultdict(list)
-    for arm in _arms(evidence, study):
+    for arm in evidence.arms_of(study):
         by_learner[learner_of(arm)].append(arm)
     rows = []
     for learner, trials in sorted(by_learner.items()):
