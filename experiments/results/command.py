@@ -56,8 +56,8 @@ def collect(runs: Path, folder: Path, machine: str) -> None:
             for group in (group for group in groups if any(run.finished for _, run in group.named_runs)):
                 added = archive.add(folder / f"{study.name}.jsonl", group, machine, fields)
                 terminal.say(f"{study.name}: {added:,} new runs")
-        if (study / uci.FILE).exists():
-            shutil.copyfile(study / uci.FILE, folder / uci.FILE)
+        for name in (name for name in (uci.FILE, "optimisers.csv") if (study / name).exists()):
+            shutil.copyfile(study / name, folder / name)
 
 
 def filled(page: str, evidence: Evidence) -> str:

@@ -145,6 +145,18 @@ def uci_regression(evidence: Evidence) -> str:
     return markdown(["Data", "Method", "Splits", "RMSE", "Gal", "Log-likelihood", "Gal"], rows)
 
 
+def optimisers(evidence: Evidence, method: str) -> str:
+    decimals = {"deviation": 3, "kl": 2, "train_nll": 3, "nll": 3, "error": 2}
+    rows = [
+        [{"adam": "Adam", "sgd": "SGD"}[row["optimiser"]], row["rate"], row["epochs"]]
+        + [f"{float(row[key]):.{places}f}" if row[key] else "diverged" for key, places in decimals.items()]
+        for row in evidence.rows("optimisers")
+        if row["method"] == method
+    ]
+    columns = ["Median σ", "KL/N", "Training NLL", "Validation NLL", "Validation error, %"]
+    return markdown(["Optimiser", "Rate", "Epochs", *columns], rows)
+
+
 def repeated_digits(evidence: Evidence) -> str:
     found = areas(evidence, "repeated_digits")
     rows = [
@@ -224,5 +236,6 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
     },
     **{study: functools.partial(five_methods, study=study) for study in ("table_7", "table_4")},
     **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
+    **{f"optimisers_{method}": functools.partial(optimisers, method=method) for method in ("bbb_local", "vmg")},
     **{study: functools.partial(tuning, study=study) for study in ("tuning_fashion", "tuning_digits")},
 }
