@@ -43,7 +43,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "replay": "Also train each method on the rows that each other one chose.",
         "baseline": "--nobaseline leaves the baseline out.",
         "report": "--noreport leaves the report out.",
-        "dry_run": "Check and list the runs, and write nothing.",
+        "dry_run": "Check and list the runs, and make none of them.",
         "tune": "Instead of the sweep, choose each method's settings on validation rows.",
     }.items():
         flags.DEFINE_boolean(name, None, text, flag_values=values)
