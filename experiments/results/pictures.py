@@ -25,7 +25,8 @@ def draw(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
         yield "digits.png", _ranking(evidence)
     for group in (evidence.studies[study] for study in _WITH_CURVES if study in evidence.studies):
         references = baselines(group)
-        yield f"{group.title}.png", curves.learning_curves(group, curves.looks(group.arms, references), references)
+        looks = curves.looks(sorted(group.arms, key=label), references)  # a method keeps its colour between studies
+        yield f"{group.title}.png", curves.learning_curves(group, looks, references)
     yield (
         fidelity_summary.FIGURE,
         fidelity_summary.figure(fidelity_summary.read(evidence.folder / fidelity_summary.TABLE)),

@@ -108,8 +108,8 @@ def five_methods(evidence: Evidence, study: str) -> str:
     return _against_thesis(evidence, study, pairs)
 
 
-def table_7_untuned(evidence: Evidence) -> str:
-    return _against_thesis(evidence, "table_7_untuned", [("`mc_dropout`, untuned", _DROPOUT, BASELINE, "table_7")])
+def untuned(evidence: Evidence, study: str) -> str:
+    return _against_thesis(evidence, f"{study}_untuned", [("`mc_dropout`, untuned", _DROPOUT, BASELINE, study)])
 
 
 def tables_9_11(evidence: Evidence) -> str:
@@ -231,10 +231,11 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
         table.__name__: table
         for table in (
             *(thesis_claims, digits, matrix, table_2, uci_regression, tables_9_11, repeated_digits),
-            *(table_7_untuned, fidelity, fidelity_correlations, cost),
+            *(fidelity, fidelity_correlations, cost),
         )
     },
     **{study: functools.partial(five_methods, study=study) for study in ("table_7", "table_4")},
+    **{f"{study}_untuned": functools.partial(untuned, study=study) for study in ("table_7", "table_4")},
     **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
     **{f"optimisers_{method}": functools.partial(optimisers, method=method) for method in ("bbb_local", "vmg")},
     **{study: functools.partial(tuning, study=study) for study in ("tuning_fashion", "tuning_digits")},
