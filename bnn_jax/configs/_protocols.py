@@ -4,7 +4,7 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from bnn_jax.configs._papers import papers, with_sgd
+from bnn_jax.configs._papers import is_first_edition, papers, with_sgd
 
 VARIATIONAL = ("bbb_local", "mc_dropout", "vmg")
 METHODS = (*VARIATIONAL, "sgld", "psgld")
@@ -37,6 +37,16 @@ def active(data: str, network: str = "mlp") -> ConfigDict:
     config.train.update(epochs=400, batch_size=256, augment=True)
     if network != "mlp":
         config.methods.vmg.pseudo_pairs = _CNN_PSEUDO_PAIRS
+    return config
+
+
+def tuning(data: str) -> ConfigDict:
+    """The trials of the thesis's methods on an image set. Its 400 epochs belong to the protocol, and are held still."""
+    config = active(data)
+    config.data.update(validation_size=4_000, test_size=100)  # no test figure is read, so few are computed
+    config.al.draws = 30
+    held = {} if is_first_edition() else {"vary": {"train": {"epochs": (config.train.epochs,)}}}
+    config.sweep = {"methods": METHODS, **held}
     return config
 
 
