@@ -7,6 +7,7 @@ import collections
 import csv
 import dataclasses
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -108,7 +109,10 @@ def run(benchmark: Benchmark, method: str, split: int, epochs: int) -> Result:
 
     def measure(value: float, rows: np.ndarray, held: np.ndarray) -> dict[str, Any]:
         options: dict[str, Any] = {"task": "regression", "seed": split, "settings": shared | overrides(value)}
-        return active_learning(x[rows], y[rows], method, test=(x[held], y[held]), **options)[0]
+        with warnings.catch_warnings():
+            # The standard splits have such rows, and without them no figure would compare with the published ones.
+            warnings.filterwarnings("ignore", ".* test rows repeat a training row")
+            return active_learning(x[rows], y[rows], method, test=(x[held], y[held]), **options)[0]
 
     test = benchmark.test_rows[split]
     training = np.random.default_rng(split).permutation(np.setdiff1d(np.arange(len(x)), test))

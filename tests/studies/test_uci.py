@@ -52,6 +52,12 @@ def test_a_split_chooses_without_its_test_rows(monkeypatch):
     assert final == (0.05, set(rows[10:]), set(rows[:10]))
 
 
+def test_the_repeated_rows_of_a_standard_split_raise_no_warning(recwarn):
+    x = np.tile(np.random.default_rng(0).normal(size=(50, 2)), (2, 1))
+    uci.run(uci.Benchmark("twice", x, x.sum(1), [np.arange(10)]), "mc_dropout", 0, 1)
+    assert not [caught for caught in recwarn if "repeat" in str(caught.message)]
+
+
 def test_the_table_has_means_and_standard_errors():
     results = [uci.Result("a", "laplace", split, 1, 0.1, rmse, -rmse / 2) for split, rmse in enumerate([1.0, 3.0])]
     assert list(map(str, uci.table(results).rows[0])) == ["a", "laplace", "2", "2.00 ± 1.00", "−1.00 ± 0.50"]
