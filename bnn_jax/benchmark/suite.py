@@ -94,7 +94,7 @@ def _truth(name: str, checksum: str) -> Task:
     model |= {"likelihood.noise": world.noise} if world.noise else {}
     data = {"data.name": NAMED_PREFIX + name, "data.standardize": False}  # scaling would change the prior
     settings = _schedule(8, 8, 56, draws=100, steps=150) | model | data
-    return Task(name, settings, checksum, 48, 4, 16, is_regression=not world.classes)
+    return Task(name, settings, checksum, 48 if world.classes else 96, 4, 16, is_regression=not world.classes)
 
 
 def _table(name: str, checksum: str, pool: int = 2_000) -> Task:
@@ -104,12 +104,12 @@ def _table(name: str, checksum: str, pool: int = 2_000) -> Task:
 
 def _regression(name: str, checksum: str, pool: int = 2_000) -> Task:
     settings = _schedule(20, 36, 200, draws=50, steps=500) | _rows(name, pool, pool // 2, (50,))
-    return Task(name, settings, checksum, 8, 1, 3, is_regression=True)
+    return Task(name, settings, checksum, 24, 1, 3, is_regression=True)
 
 
 def _pixels(name: str, checksum: str) -> Task:
     settings = _schedule(50, 90, 500, draws=32, steps=150) | _rows(name, 5_000, 1_000, (128,))
-    return Task(name, settings | {"data.image_size": 0}, checksum, 5, 1, 2)
+    return Task(name, settings | {"data.image_size": 0}, checksum, 10, 1, 2)
 
 
 def _embeddings(name: str, checksum: str, encoder: str, batch: int, pool: int = 4_000) -> Task:
