@@ -15,7 +15,7 @@ from bnn_jax.report.fidelity import MEASURES
 from bnn_jax.report.summaries import spread
 from bnn_jax.studies import fidelity_summary, uci
 from experiments.labels_saved import tables as saved
-from experiments.results import agreement, claims, standings
+from experiments.results import agreement, claims, standings, trials
 from experiments.results.evidence import BASELINE, SCALED_BASELINE, Evidence, label, learner_of
 from experiments.results.markdown import NOT_RUN, gap_text, markdown, signed
 
@@ -152,20 +152,6 @@ def redundant_pool(evidence: Evidence, study: str) -> str:
     return markdown(["Acquisition", "Draws", "Log-likelihood area over `random`", "Final NLL", "Error, %", "ECE"], rows)
 
 
-def tuning(evidence: Evidence, study: str) -> str:
-    by_learner = collections.defaultdict(list)
-    for arm in evidence.arms_of(study):
-        by_learner[learner_of(arm)].append(arm)
-    rows = []
-    for learner, trials in sorted(by_learner.items()):
-        keys = arms.differing([arm.settings for arm in trials])
-        ranked = sorted((arm.curves("validation.nll").mean(), [arm.settings[k] for k in keys]) for arm in trials)
-        cells = [f"{', '.join(map(str, values))}: {nll:.3f}" for nll, values in ranked]
-        names = ", ".join(f"`{key.rpartition('.')[2]}`" for key in keys)
-        rows.append([f"`{learner}`", names, f"**{cells[0]}**", "; ".join(cells[1:])])
-    return markdown(["Method", "Searched", "Winner: validation NLL", "The other trials"], rows)
-
-
 def thesis_claims(evidence: Evidence) -> str:
     rows = []
     for claim in claims.CLAIMS:
@@ -221,5 +207,6 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
     **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
     **{study: functools.partial(redundant_pool, study=study) for study in ("repeated_digits", "repeated_mnist")},
     **{f"optimisers_{method}": functools.partial(optimisers, method=method) for method in ("bbb_local", "vmg")},
-    **{study: functools.partial(tuning, study=study) for study in ("tuning_fashion", "tuning_digits")},
+    **{study: functools.partial(trials.every_trial, study=study) for study in ("tuning_fashion", "tuning_digits")},
+    "tuning_mnist": functools.partial(trials.winners, study="tuning_mnist"),
 }
