@@ -107,11 +107,12 @@ def judge(claim: Claim, evidence: Evidence) -> Finding:
 
 
 def hours_left(claim: Claim, evidence: Evidence) -> float:
-    """The core-hours of the runs that a claim lacks. An arm with none is timed by the study's others of its method."""
-    seconds = 0.0
+    """The core-hours of the runs that a claim lacks. An arm with none is timed by those of its method, or by all."""
+    seconds, studied = 0.0, evidence.arms_of(claim.study)
     for name in {name for pair in claim.pairs for name in pair}:
         arm, method = evidence.arm(claim.study, name), name.partition(" ")[0]
-        alike = [arm] if arm else [own for own in evidence.arms_of(claim.study) if own.settings["method"] == method]
+        of_method = [own for own in studied if own.settings["method"] == method]
+        alike = [arm] if arm else of_method or studied
         missing = max(0, SEEDS - len(arm.runs)) if arm else SEEDS
         seconds += missing * float(np.mean([run.series["seconds"] for own in alike for run in own.runs]))
     return seconds / 3600

@@ -10,12 +10,13 @@ from scipy import stats
 
 from bnn_jax import cli
 from bnn_jax.analysis import archive
-from bnn_jax.configs.results import _tuned, digits, table_7
+from bnn_jax.configs.results import _tuned, digits, table_4, table_7
 from bnn_jax.errors import UserError
 from bnn_jax.report import load_sweep
 from bnn_jax.settings.dotted import flatten, override
-from experiments.results import claims, command, tables
-from experiments.results.evidence import BASELINE, Evidence, learner_of
+from bnn_jax.settings.resolving import resolve
+from experiments.results import claims, command, tables, trials
+from experiments.results.evidence import BASELINE, Evidence
 from tests.analysis.synthetic import write_rich_run, write_run
 
 STORED = Evidence(command.DOCS / "results")
@@ -109,14 +110,28 @@ def test_the_pages_are_what_the_stored_results_give(tmp_path):
 
 @pytest.mark.parametrize(("study", "uses"), [("tuning_digits", digits), ("tuning_fashion", table_7)])
 def test_the_studies_use_the_trials_with_the_best_validation_nll(study, uses):
-    trials = STORED.studies[study].arms
-    for learner in {learner_of(arm) for arm in trials}:
+    for learner, own in trials.ranked(STORED, study).items():
         method = learner.partition(",")[0]
         config = uses.get_config()
         if "no averaging" in learner:
             config = override(config.to_dict(), _tuned.VMG_WITHOUT_AVERAGING)
         used = flatten({"methods": {method: ConfigDict(config).to_dict()["methods"][method]}})
         used |= _tuned.DIGITS_FAN_IN if "fan-in" in learner else {}
-        nll = {arm: arm.curves("validation.nll").mean() for arm in trials if learner_of(arm) == learner}
+        nll = {arm: arm.curves("validation.nll").mean() for arm in own}
         (chosen,) = (arm for arm in nll if used.items() <= arm.settings.items())
         assert nll[chosen] == min(nll.values()), learner
+
+
+def test_table_4_was_run_with_the_winners_on_mnist_and_its_config_gives_them():
+    config = table_4.get_config().to_dict()
+    found = trials.ranked(STORED, "tuning_mnist")
+    assert set(found) == {"map", *config["sweep"]["methods"]}
+    for method, own in found.items():
+        best = min(own, key=lambda trial: trial.curves("validation.nll").mean())
+        wanted = {key: value for key, value in best.settings.items() if key.startswith(("prior.scale", "methods."))}
+        assert wanted.items() <= resolve(override(config, {"method": method})).flat().items()
+        stored = STORED.arm("table_4", BASELINE if method == "map" else f"{method} + bald")
+        assert stored is None or wanted.items() <= stored.settings.items()
+
+    as_described = resolve(override(config, _tuned.VMG_WITHOUT_AVERAGING)).flat()
+    assert [as_described[key] for key in ("prior.scale", "methods.vmg.kl_weight", "methods.vmg.penalty")] == [1, 1, 0]
