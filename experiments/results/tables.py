@@ -207,6 +207,6 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
     **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
     **{study: functools.partial(redundant_pool, study=study) for study in ("repeated_digits", "repeated_mnist")},
     **{f"optimisers_{method}": functools.partial(optimisers, method=method) for method in ("bbb_local", "vmg")},
-    **{study: functools.partial(trials.every_trial, study=study) for study in ("tuning_fashion", "tuning_digits")},
-    "tuning_mnist": functools.partial(trials.winners, study="tuning_mnist"),
+    **{study: functools.partial(trials.winners, study=study) for study in ("tuning_fashion", "tuning_mnist")},
+    "tuning_digits": functools.partial(trials.every_trial, study="tuning_digits"),
 }

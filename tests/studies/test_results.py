@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from ml_collections import ConfigDict
 from scipy import stats
 
 from bnn_jax import cli
@@ -16,7 +15,7 @@ from bnn_jax.report import load_sweep
 from bnn_jax.settings.dotted import flatten, override
 from bnn_jax.settings.resolving import resolve
 from experiments.results import claims, command, tables, trials
-from experiments.results.evidence import BASELINE, Evidence
+from experiments.results.evidence import BASELINE, Evidence, learner_of
 from tests.analysis.synthetic import write_rich_run, write_run
 
 STORED = Evidence(command.DOCS / "results")
@@ -82,11 +81,11 @@ def test_verdicts(tmp_path, leads, seeds, verdict):
 
 def test_missing_runs_are_priced_by_their_own_arm_or_else_their_method():
     def seconds(name):
-        return np.mean([run.series["seconds"] for run in STORED.arm("table_7", name).runs])
+        return np.mean([run.series["seconds"] for run in STORED.arm("table_4", name).runs])
 
-    pairs = [("sgld + entropy", "sgld + bald"), ("sgld + entropy", BASELINE)]
-    assert claims.hours_left(claims.Claim("", "", "table_7", pairs), STORED) == pytest.approx(
-        3 * seconds("sgld + bald") / 3600
+    pairs = [("bbb_local + entropy", "bbb_local + bald"), ("bbb_local + entropy", BASELINE)]
+    assert claims.hours_left(claims.Claim("", "", "table_4", pairs), STORED) == pytest.approx(
+        3 * seconds("bbb_local + bald") / 3600
     )
     one_seed = claims.Claim("", "", "table_7_untuned", [("mc_dropout + bald", BASELINE)])
     spent = sum(run.series["seconds"].item() for arm in STORED.arms_of("table_7_untuned") for run in arm.runs)
@@ -108,30 +107,35 @@ def test_the_pages_are_what_the_stored_results_give(tmp_path):
     assert drawn == set(re.findall(r"\(results/(\w+\.png)\)", page)) == {p.name for p in STORED.folder.glob("*.png")}
 
 
-@pytest.mark.parametrize(("study", "uses"), [("tuning_digits", digits), ("tuning_fashion", table_7)])
-def test_the_studies_use_the_trials_with_the_best_validation_nll(study, uses):
-    for learner, own in trials.ranked(STORED, study).items():
+def test_the_digits_study_uses_the_trials_with_the_best_validation_nll():
+    settings = digits.get_config().to_dict()["methods"]
+    for learner, own in trials.ranked(STORED, "tuning_digits").items():
         method = learner.partition(",")[0]
-        config = uses.get_config()
-        if "no averaging" in learner:
-            config = override(config.to_dict(), _tuned.VMG_WITHOUT_AVERAGING)
-        used = flatten({"methods": {method: ConfigDict(config).to_dict()["methods"][method]}})
+        used = flatten({"methods": {method: settings[method]}})
         used |= _tuned.DIGITS_FAN_IN if "fan-in" in learner else {}
         nll = {arm: arm.curves("validation.nll").mean() for arm in own}
         (chosen,) = (arm for arm in nll if used.items() <= arm.settings.items())
         assert nll[chosen] == min(nll.values()), learner
 
 
-def test_table_4_was_run_with_the_winners_on_mnist_and_its_config_gives_them():
-    config = table_4.get_config().to_dict()
-    found = trials.ranked(STORED, "tuning_mnist")
-    assert set(found) == {"map", *config["sweep"]["methods"]}
-    for method, own in found.items():
-        best = min(own, key=lambda trial: trial.curves("validation.nll").mean())
-        wanted = {key: value for key, value in best.settings.items() if key.startswith(("prior.scale", "methods."))}
+@pytest.mark.parametrize(
+    ("tuning", "study", "module"), [("tuning_mnist", "table_4", table_4), ("tuning_fashion", "table_7", table_7)]
+)
+def test_a_table_was_run_with_its_winners_and_its_config_gives_them(tuning, study, module):
+    config = module.get_config().to_dict()
+    found = trials.ranked(STORED, tuning)
+    for method in ("map", *config["sweep"]["methods"]):
+        assert len(found[method]) == 16
+        wanted = settings_of_the_best(found[method])
         assert wanted.items() <= resolve(override(config, {"method": method})).flat().items()
-        stored = STORED.arm("table_4", BASELINE if method == "map" else f"{method} + bald")
-        assert stored is None or wanted.items() <= stored.settings.items()
+        for stored in (arm for arm in STORED.arms_of(study) if learner_of(arm) == method):
+            assert wanted.items() <= stored.settings.items()
 
-    as_described = resolve(override(config, _tuned.VMG_WITHOUT_AVERAGING)).flat()
-    assert [as_described[key] for key in ("prior.scale", "methods.vmg.kl_weight", "methods.vmg.penalty")] == [1, 1, 0]
+    as_described = settings_of_the_best(trials.ranked(STORED, "tuning_fashion")["vmg, no averaging"])
+    assert as_described.items() <= resolve(override(config, _tuned.VMG_WITHOUT_AVERAGING)).flat().items()
+    assert as_described.items() <= STORED.arm(study, "vmg + bald, no averaging").settings.items()
+
+
+def settings_of_the_best(own):
+    best = min(own, key=lambda trial: trial.curves("validation.nll").mean())
+    return {key: value for key, value in best.settings.items() if key.startswith(("prior.scale", "methods."))}

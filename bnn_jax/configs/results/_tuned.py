@@ -1,11 +1,10 @@
 """The settings of the stored studies, where they are not the papers'. docs/thesis-tables.md has their trials."""
 
-from typing import Any
-
 from ml_collections import ConfigDict
 
-from bnn_jax.configs import _papers
+from bnn_jax.configs import _papers, _protocols
 
+# The first edition of tables 4 and 7 has these, the best of four trials on Fashion-MNIST.
 FASHION = {
     "map": {"learning_rate": 0.000333},
     "mc_dropout": {"rate": 0.5},
@@ -32,6 +31,28 @@ MNIST: dict[str, dict[str, float]] = {
     "psgld": {"prior.scale": 0.75, "methods.psgld.learning_rate": 0.000787, "methods.psgld.temperature": 0.000562},
     "map": {"prior.scale": 0.75, "methods.map.learning_rate": 0.00247},
 }
+FASHION_MNIST: dict[str, dict[str, float]] = {
+    "bbb_local": {
+        "prior.scale": 7.5,
+        "methods.bbb_local.learning_rate": 0.000143,
+        "methods.bbb_local.kl_weight": 0.115,
+    },
+    "mc_dropout": {
+        "prior.scale": 0.562,
+        "methods.mc_dropout.learning_rate": 0.000849,
+        "methods.mc_dropout.rate": 0.168,
+        "methods.mc_dropout.input_rate": 0.252,
+    },
+    "vmg": {
+        "prior.scale": 0.75,
+        "methods.vmg.learning_rate": 0.00247,
+        "methods.vmg.kl_weight": 0.0237,
+        "methods.vmg.penalty": 0.115,
+    },
+    "sgld": {"prior.scale": 0.75, "methods.sgld.learning_rate": 0.0787, "methods.sgld.temperature": 0.000562},
+    "psgld": {"prior.scale": 3.16, "methods.psgld.learning_rate": 0.000128, "methods.psgld.temperature": 0.001},
+    "map": {"prior.scale": 0.422, "methods.map.learning_rate": 0.000291},
+}
 
 DIGITS = {
     "mc_dropout": {"learning_rate": 0.003},
@@ -53,22 +74,28 @@ VMG_WITHOUT_AVERAGING = {
 
 
 def apply(config: ConfigDict, winners: dict[str, dict[str, float]]) -> None:
-    """Sets the winners, but for VMG and Laplace: those trials were made without averaging and without tempering.
+    """Sets the winners, but for Laplace, whose trials were made without tempering.
 
     Args:
       config: It is changed in place.
       winners: `FASHION` or `DIGITS`.
     """
     for method, settings in winners.items():
-        if method not in ("vmg", "laplace") or _papers.is_first_edition():
+        if method != "laplace" or _papers.is_first_edition():
             config.methods[method].update(settings)
 
 
-def section(winners: dict[str, dict[str, float]]) -> list[dict[str, Any]]:
-    """A config's `tuned` section. The winners for VMG are for its author's recipe, so without averaging it gets none.
+def on_images(data: str) -> ConfigDict:
+    """The thesis's active learning, with each method tuned. VMG's winner is for its author's recipe alone.
 
     Args:
-      winners: `MNIST`.
+      data: `mnist` or `fashion_mnist`.
     """
+    config = _protocols.active(data)
+    if _papers.is_first_edition():
+        apply(config, FASHION)
+        return config
+    winners = {"mnist": MNIST, "fashion_mnist": FASHION_MNIST}[data]
     entries = [{"when": {"method": method}, "set": settings} for method, settings in winners.items()]
-    return [*entries, {"when": {"method": "vmg", "methods.vmg.optimizer.averaging": 0.0}, "set": {}}]
+    config.tuned = [*entries, {"when": {"method": "vmg", "methods.vmg.optimizer.averaging": 0.0}, "set": {}}]
+    return config
