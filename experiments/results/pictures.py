@@ -1,19 +1,19 @@
 """The page's pictures."""
 
-from collections.abc import Iterator
+import dataclasses
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from bnn_jax.analysis.comparisons import baselines
-from bnn_jax.configs._protocols import ACQUISITIONS
+from bnn_jax.configs._protocols import ACQUISITIONS, METHODS
 from bnn_jax.report import curves, style
 from experiments.results import standings, tables
-from experiments.results.evidence import Evidence, label
+from experiments.results.evidence import BASELINE, Evidence, label
 from experiments.results.overview import overview
 
-_WITH_CURVES = ("table_7", "table_4", "repeated_digits")
 _QUESTIONS = {"baseline": "Against the baseline: the thesis's measure", "random": "Against its own random rows"}
 _LOWEST_SHOWN = -0.6
 
@@ -24,10 +24,20 @@ def draw(evidence: Evidence) -> Iterator[tuple[str, Figure]]:
     yield "strategies.png", overview(standings.board("strategy"))
     if "digits" in evidence.studies:
         yield "digits.png", _ranking(evidence)
-    for group in (evidence.studies[study] for study in _WITH_CURVES if study in evidence.studies):
-        references = baselines(group)
-        looks = curves.looks(sorted(group.arms, key=label), references)  # a method keeps its colour between studies
-        yield f"{group.title}.png", curves.learning_curves(group, looks, references)
+    five = [BASELINE, *(f"{method} + bald" for method in METHODS)]  # VMG without averaging would flatten the rest
+    shown = {"table_7": five, "table_4": five, "repeated_digits": list(map(label, evidence.arms_of("repeated_digits")))}
+    for study, names in shown.items():
+        if study in evidence.studies:
+            yield f"{study}.png", _curves(evidence, study, names)
+
+
+def _curves(evidence: Evidence, study: str, names: Iterable[str]) -> Figure:
+    """Those of the arms that have been run, under the names that the tables have for them."""
+    found = {name: evidence.arm(study, name) for name in sorted(names)}  # a method keeps its colour between studies
+    shown = tuple(dataclasses.replace(arm, name=name) for name, arm in found.items() if arm)
+    group = dataclasses.replace(evidence.studies[study], arms=shown)
+    references = baselines(group)
+    return curves.learning_curves(group, curves.looks(shown, references), references)
 
 
 def _ranking(evidence: Evidence) -> Figure:

@@ -2,24 +2,21 @@
 
 import collections
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from bnn_jax.analysis import archive, arms
 from bnn_jax.analysis.arms import Arm
-from bnn_jax.analysis.comparisons import METRICS, Comparison
-from bnn_jax.configs._protocols import ACQUISITIONS, METHODS
-from bnn_jax.report import Sweep, compare, difference, verdicts
+from bnn_jax.analysis.comparisons import Comparison
+from bnn_jax.configs._protocols import ACQUISITIONS
+from bnn_jax.report import Sweep, compare, verdicts
 from bnn_jax.report.fidelity import MEASURES
-from bnn_jax.report.summaries import spread
 from bnn_jax.studies import fidelity_summary, uci
 from experiments.labels_saved import tables as saved
-from experiments.results import agreement, claims, standings, trials
-from experiments.results.evidence import BASELINE, SCALED_BASELINE, Evidence, label, learner_of
-from experiments.results.markdown import NOT_RUN, gap_text, markdown, signed
-
-_DROPOUT = "mc_dropout + bald"
+from experiments.results import agreement, claims, standings, thesis, trials
+from experiments.results.evidence import Evidence, label, learner_of
+from experiments.results.markdown import gap_text, markdown, signed
 
 
 def _judged(comparison: Comparison | None, interval: bool = True) -> str | None:
@@ -28,11 +25,6 @@ def _judged(comparison: Comparison | None, interval: bool = True) -> str | None:
         return None
     text = gap_text(comparison.difference) if interval else signed(comparison.difference.mean)
     return f"**{text}**" if comparison.verdict in ("better", "worse") else text
-
-
-def _last(arm: Arm, field: str) -> str:
-    values = arm.curves(field)[:, -1]
-    return str(spread(100 * (1 - values), 0, 2) if field == "accuracy" else spread(values, 0, 4))
 
 
 @functools.cache
@@ -71,57 +63,6 @@ def matrix(evidence: Evidence) -> str:
     return markdown(["Rows chosen by", *(f"`{learner}`" for learner in learners)], rows)
 
 
-def _against_thesis(evidence: Evidence, study: str, pairs: Iterable[tuple[str, str, str, str]]) -> str:
-    """Each of `pairs` is a row's title, an arm, its reference, and the table of the thesis that has their area."""
-    rows = []
-    for title, name, other, source in pairs:
-        arm, reference = evidence.arm(study, name), evidence.arm(study, other)
-        gaps = [difference(arm, reference, metric) if arm and reference else None for metric in archive.TEST]
-        published = [evidence.published(source, name.partition(" ")[0], metric) for metric in archive.TEST]
-        cells = [cell for pair in zip(map(gap_text, gaps), published, strict=True) for cell in pair]
-        rows.append([title, gaps[0].pairs if gaps[0] else 0, *cells])
-    return markdown(["Area of", "Seeds", *(c for m in archive.TEST for c in (METRICS[m][0], "Thesis"))], rows)
-
-
-def five_methods(evidence: Evidence, study: str) -> str:
-    pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in METHODS]
-    pairs.append(("`vmg` without averaging", "vmg + bald, no averaging", BASELINE, study))
-    pairs.append(("The baseline, temperature-scaled", SCALED_BASELINE, BASELINE, ""))
-    if study == "table_7":
-        pairs.append(("`mc_dropout` at random", "mc_dropout + random", BASELINE, ""))
-        pairs.append(("`mc_dropout`, BALD over random", _DROPOUT, "mc_dropout + random", ""))
-    return _against_thesis(evidence, study, pairs)
-
-
-def untuned(evidence: Evidence, study: str) -> str:
-    return _against_thesis(evidence, f"{study}_untuned", [("`mc_dropout`, untuned", _DROPOUT, BASELINE, study)])
-
-
-def tables_9_11(evidence: Evidence) -> str:
-    last_layer = f"{_DROPOUT}, neural_linear"
-    pairs = [
-        ("Neural linear over its baseline", last_layer, f"{BASELINE}, neural_linear", "table_9"),
-        ("Hybrid over neural linear", f"{_DROPOUT}, hybrid", last_layer, "table_11"),
-    ]
-    return _against_thesis(evidence, "tables_9_11", pairs)
-
-
-def last_round(evidence: Evidence, study: str) -> str:
-    found = [*sorted(evidence.arms_of(study), key=label), evidence.arm(study, SCALED_BASELINE)]
-    rows = [[f"`{label(arm)}`", *(_last(arm, metric) for metric in archive.TEST)] for arm in found if arm]
-    return markdown(["At the end", "NLL", "Error, %", "ECE"], rows)
-
-
-def table_2(evidence: Evidence) -> str:
-    rows = []
-    for method in ("map", *METHODS):
-        arm, cells = evidence.arm("table_2", method), []
-        for field, measure in zip(archive.TEST, ("nll", "error", "ece"), strict=True):
-            cells += [_last(arm, field) if arm else NOT_RUN, evidence.published("table_2", method, measure)]
-        rows.append([f"`{method}`", *cells])
-    return markdown(["Method", "NLL", "Thesis", "Error, %", "Thesis", "ECE", "Thesis"], rows)
-
-
 def uci_regression(evidence: Evidence) -> str:
     rows = []
     for data, method, splits, rmse, log_likelihood in uci.table(uci.read_results(evidence.folder / uci.FILE)).rows:
@@ -146,7 +87,7 @@ def redundant_pool(evidence: Evidence, study: str) -> str:
     found = areas(evidence, study)
     rows = [
         [f"`{arm.settings['acquisition']}`", arm.settings["al.draws"], _judged(found.get((label(arm), "random")))]
-        + [_last(arm, metric) for metric in archive.TEST]
+        + [thesis.at_the_end(arm, metric) for metric in archive.TEST]
         for arm in sorted(evidence.arms_of(study), key=lambda arm: arm.settings["al.draws"])
     ]
     return markdown(["Acquisition", "Draws", "Log-likelihood area over `random`", "Final NLL", "Error, %", "ECE"], rows)
@@ -199,12 +140,13 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
         f"tried_{track}": lambda _, track=track: saved.candidates(saved.read()["validation"], track)
         for track in saved.CHOSEN_ON
     },
-    **{table.__name__: table for table in (thesis_claims, digits, matrix, table_2, uci_regression, tables_9_11)},
+    **{table.__name__: table for table in (thesis_claims, digits, matrix, uci_regression)},
+    **{table.__name__: table for table in (thesis.table_2, thesis.figure_5, thesis.tables_9_11)},
     "fidelity": fidelity,
     "cost": cost,
-    **{study: functools.partial(five_methods, study=study) for study in ("table_7", "table_4")},
-    **{f"{study}_untuned": functools.partial(untuned, study=study) for study in ("table_7", "table_4")},
-    **{f"{study}_end": functools.partial(last_round, study=study) for study in ("table_7", "table_4")},
+    **{study: functools.partial(thesis.five_methods, study=study) for study in ("table_7", "table_4")},
+    **{f"{study}_untuned": functools.partial(thesis.untuned, study=study) for study in ("table_7", "table_4")},
+    **{f"{study}_end": functools.partial(thesis.last_round, study=study) for study in ("table_7", "table_4")},
     **{study: functools.partial(redundant_pool, study=study) for study in ("repeated_digits", "repeated_mnist")},
     **{f"optimisers_{method}": functools.partial(optimisers, method=method) for method in ("bbb_local", "vmg")},
     **{study: functools.partial(trials.winners, study=study) for study in ("tuning_fashion", "tuning_mnist")},

@@ -1,0 +1,83 @@
+"""The thesis's tables as Markdown, with our figures beside the published ones."""
+
+from collections.abc import Iterable
+
+from bnn_jax.analysis import archive
+from bnn_jax.analysis.arms import Arm
+from bnn_jax.analysis.comparisons import METRICS
+from bnn_jax.analysis.statistics import Difference
+from bnn_jax.configs._protocols import METHODS
+from bnn_jax.report import difference
+from bnn_jax.report.summaries import spread
+from experiments.results.evidence import BASELINE, SCALED_BASELINE, Evidence, label
+from experiments.results.markdown import NOT_RUN, gap_text, markdown
+
+_DROPOUT = "mc_dropout + bald"
+
+
+def at_the_end(arm: Arm, field: str) -> str:
+    values = arm.curves(field)[:, -1]
+    return str(spread(100 * (1 - values), 0, 2) if field == "accuracy" else spread(values, 0, 4))
+
+
+def _area(evidence: Evidence, study: str, name: str, other: str, metric: str) -> Difference | None:
+    arm, reference = evidence.arm(study, name), evidence.arm(study, other)
+    return difference(arm, reference, metric) if arm and reference else None
+
+
+def _against_thesis(evidence: Evidence, study: str, pairs: Iterable[tuple[str, str, str, str]]) -> str:
+    """Each of `pairs` is a row's title, an arm, its reference, and the table of the thesis that has their area."""
+    rows = []
+    for title, name, other, source in pairs:
+        gaps = [_area(evidence, study, name, other, metric) for metric in archive.TEST]
+        published = [evidence.published(source, name.partition(" ")[0], metric) for metric in archive.TEST]
+        cells = [cell for pair in zip(map(gap_text, gaps), published, strict=True) for cell in pair]
+        rows.append([title, gaps[0].pairs if gaps[0] else 0, *cells])
+    return markdown(["Area of", "Seeds", *(c for m in archive.TEST for c in (METRICS[m][0], "Thesis"))], rows)
+
+
+def five_methods(evidence: Evidence, study: str) -> str:
+    pairs = [(f"`{method}`", f"{method} + bald", BASELINE, study) for method in METHODS]
+    pairs.append(("`vmg` without averaging", "vmg + bald, no averaging", BASELINE, study))
+    pairs.append(("The baseline, temperature-scaled", SCALED_BASELINE, BASELINE, ""))
+    return _against_thesis(evidence, study, pairs)
+
+
+def figure_5(evidence: Evidence) -> str:
+    """Each method's three acquisitions against each other, and its random rows against the baseline."""
+    rows = []
+    for method in METHODS:
+        bald, entropy, random = (f"{method} + {name}" for name in ("bald", "entropy", "random"))
+        pairs = [(bald, entropy), (bald, random), (entropy, random), (random, BASELINE)]
+        rows.append([f"`{method}`", *(gap_text(_area(evidence, "table_7", *pair, "nll")) for pair in pairs)])
+    columns = ["BALD over entropy", "BALD over random", "Entropy over random", "Random over the baseline"]
+    return markdown(["Method", *columns], rows)
+
+
+def untuned(evidence: Evidence, study: str) -> str:
+    return _against_thesis(evidence, f"{study}_untuned", [("`mc_dropout`, untuned", _DROPOUT, BASELINE, study)])
+
+
+def tables_9_11(evidence: Evidence) -> str:
+    last_layer = f"{_DROPOUT}, neural_linear"
+    pairs = [
+        ("Neural linear over its baseline", last_layer, f"{BASELINE}, neural_linear", "table_9"),
+        ("Hybrid over neural linear", f"{_DROPOUT}, hybrid", last_layer, "table_11"),
+    ]
+    return _against_thesis(evidence, "tables_9_11", pairs)
+
+
+def last_round(evidence: Evidence, study: str) -> str:
+    found = [*sorted(evidence.arms_of(study), key=label), evidence.arm(study, SCALED_BASELINE)]
+    rows = [[f"`{label(arm)}`", *(at_the_end(arm, metric) for metric in archive.TEST)] for arm in found if arm]
+    return markdown(["At the end", "NLL", "Error, %", "ECE"], rows)
+
+
+def table_2(evidence: Evidence) -> str:
+    rows = []
+    for method in ("map", *METHODS):
+        arm, cells = evidence.arm("table_2", method), []
+        for field, measure in zip(archive.TEST, ("nll", "error", "ece"), strict=True):
+            cells += [at_the_end(arm, field) if arm else NOT_RUN, evidence.published("table_2", method, measure)]
+        rows.append([f"`{method}`", *cells])
+    return markdown(["Method", "NLL", "Thesis", "Error, %", "Thesis", "ECE", "Thesis"], rows)
