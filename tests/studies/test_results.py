@@ -128,8 +128,9 @@ def test_a_table_was_run_with_its_winners_and_its_config_gives_them(tuning, stud
         assert len(found[method]) == 16
         wanted = settings_of_the_best(found[method])
         assert wanted.items() <= resolve(override(config, {"method": method})).flat().items()
-        for stored in (arm for arm in STORED.arms_of(study) if learner_of(arm) == method):
-            assert wanted.items() <= stored.settings.items()
+        stored = [arm for arm in STORED.arms_of(study) if learner_of(arm) == method]
+        assert stored, method
+        assert all(wanted.items() <= arm.settings.items() for arm in stored)
 
     as_described = settings_of_the_best(trials.ranked(STORED, "tuning_fashion")["vmg, no averaging"])
     assert as_described.items() <= resolve(override(config, _tuned.VMG_WITHOUT_AVERAGING)).flat().items()
