@@ -15,7 +15,9 @@ def markdown(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
 
 
 def signed(value: float, decimals: int = 3) -> str:
-    return f"{value:+.{decimals}f}".replace("-", "−")
+    # A rank correlation can lie exactly between two roundings, where its last bit would decide.
+    settled = round(float(value), 10)
+    return f"{settled:+.{decimals}f}".replace("-", "−")
 
 
 def gap_text(gap: Difference | None) -> str:

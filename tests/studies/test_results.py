@@ -16,6 +16,7 @@ from bnn_jax.settings.dotted import flatten, override
 from bnn_jax.settings.resolving import resolve
 from experiments.results import claims, command, tables, trials
 from experiments.results.evidence import BASELINE, Evidence, learner_of
+from experiments.results.markdown import signed
 from tests.analysis.synthetic import write_rich_run, write_run
 
 STORED = Evidence(command.DOCS / "results")
@@ -90,6 +91,10 @@ def test_missing_runs_are_priced_by_their_own_arm_or_else_their_method():
     one_seed = claims.Claim("", "", "table_7_untuned", [("mc_dropout + bald", BASELINE)])
     spent = sum(run.series["seconds"].item() for arm in STORED.arms_of("table_7_untuned") for run in arm.runs)
     assert claims.hours_left(one_seed, STORED) == pytest.approx(2 * spent / 3600)
+
+
+def test_a_figure_between_two_roundings_does_not_hang_on_its_last_bit():
+    assert signed(np.nextafter(-0.025, 0), 2) == signed(np.nextafter(-0.025, -1), 2)
 
 
 def test_the_pages_are_what_the_stored_results_give(tmp_path):
