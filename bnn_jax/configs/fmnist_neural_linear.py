@@ -2,7 +2,7 @@
 
     bnn-jax al --config=configs/fmnist_neural_linear.py
 
-With --config.network.name=hybrid, the layer before it is random too. docs/papers.md estimates the running time.
+With --config.network.name=hybrid, the layer before it is random too.
 """
 
 from ml_collections import ConfigDict

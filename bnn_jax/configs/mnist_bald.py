@@ -2,7 +2,7 @@
 
     bnn-jax al --config=configs/mnist_bald.py
 
-It goes from 200 labels to 700. docs/papers.md estimates the running time.
+It goes from 200 labels to 700.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     bnn-jax al --config=configs/mnist_passive.py
 
-The other 10,000 are for validation. docs/papers.md estimates the running time.
+The other 10,000 are for validation.
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     bnn-jax al --config=configs/svhn_bald.py
 
-It goes from 1,000 labels to 3,500. docs/papers.md estimates the running time.
+It goes from 1,000 labels to 3,500.
 """
 
 from ml_collections import ConfigDict

@@ -3,7 +3,7 @@
     bnn-jax sweep --config=configs/poster/mnist.py --workdir=runs/poster
     python experiments/posterior_figures.py runs/poster
 
-The saved posteriors take about 7 GB. docs/papers.md estimates the running time.
+The saved posteriors take about 7 GB.
 """
 
 from ml_collections import ConfigDict

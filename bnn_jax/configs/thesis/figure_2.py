@@ -1,8 +1,6 @@
 """Figure 2: a first look at three methods on MNIST, in large batches.
 
-    bnn-jax sweep --config=configs/thesis/figure_2.py --workdir=runs/figure_2
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/figure_2.py --workdir=runs/figure_2
 """
 
 from ml_collections import ConfigDict

@@ -1,8 +1,6 @@
 """Figures 3 and 11, and table 4: five methods on MNIST, from 200 labels.
 
-    bnn-jax sweep --config=configs/thesis/figure_3.py --workdir=runs/figure_3
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/figure_3.py --workdir=runs/figure_3
 """
 
 from ml_collections import ConfigDict

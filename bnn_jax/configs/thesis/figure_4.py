@@ -1,8 +1,6 @@
 """Figure 4: neural linear models on MNIST.
 
-    bnn-jax sweep --config=configs/thesis/figure_4.py --workdir=runs/figure_4
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/figure_4.py --workdir=runs/figure_4
 """
 
 from ml_collections import ConfigDict

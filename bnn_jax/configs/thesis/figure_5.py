@@ -1,8 +1,6 @@
 """Figures 5 and 12, and table 7: five methods on Fashion-MNIST, with two hidden layers.
 
-    bnn-jax sweep --config=configs/thesis/figure_5.py --workdir=runs/figure_5
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/figure_5.py --workdir=runs/figure_5
 """
 
 from ml_collections import ConfigDict

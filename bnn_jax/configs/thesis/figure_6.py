@@ -1,8 +1,6 @@
 """Figures 6 and 13, and table 8: five methods on Fashion-MNIST, with three hidden layers.
 
-    bnn-jax sweep --config=configs/thesis/figure_6.py --workdir=runs/figure_6
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/figure_6.py --workdir=runs/figure_6
 """
 
 from ml_collections import ConfigDict

@@ -1,8 +1,6 @@
 """Table 1: how Bayes by Backprop on all of MNIST depends on the variances that it starts from.
 
-    bnn-jax sweep --config=configs/thesis/table_1.py --workdir=runs/table_1
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/table_1.py --workdir=runs/table_1
 """
 
 from ml_collections import ConfigDict

@@ -1,8 +1,6 @@
 """Table 2: every method and network, fitted once to all of MNIST.
 
-    bnn-jax sweep --config=configs/thesis/table_2.py --workdir=runs/table_2
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/table_2.py --workdir=runs/table_2
 """
 
 from typing import Any

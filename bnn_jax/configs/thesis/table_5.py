@@ -1,8 +1,6 @@
 """Table 5: five methods, and MAP to compare them with, fitted once to all of Fashion-MNIST.
 
-    bnn-jax sweep --config=configs/thesis/table_5.py --workdir=runs/table_5
-
-docs/papers.md estimates the running time.
+bnn-jax sweep --config=configs/thesis/table_5.py --workdir=runs/table_5
 """
 
 from ml_collections import ConfigDict

@@ -2,7 +2,7 @@
 
     bnn-jax sweep --config=configs/thesis/table_6.py --workdir=runs/table_6
 
-Add --vary=data.name=fashion_mnist to do without SVHN. docs/papers.md estimates the running time.
+Add --vary=data.name=fashion_mnist to do without SVHN.
 """
 
 from ml_collections import ConfigDict
