@@ -1,8 +1,7 @@
 """usage: python -m experiments.labelling [--sets=NAME,...] [--seeds=N] [--first_seed=N]
 
 Simulates labelling jobs with `ActiveLearner` and its defaults, and replaces those sets' rows of
-docs/results/labelling.csv. A job takes about 20 seconds on one core, or 90 on Banking77. With --seeds=0 it only prints
-the table of docs/labelling.md.
+docs/results/labelling.csv. A job takes about 20 seconds on one core, or 90 on Banking77.
 """
 
 import sys
@@ -110,7 +109,7 @@ def table(records: pd.DataFrame) -> str:
 
 def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_list("sets", [name for own in KINDS.values() for name in own], "The data sets.", flag_values=values)
-    flags.DEFINE_integer("seeds", 2, "How many seeds.", lower_bound=0, flag_values=values)
+    flags.DEFINE_integer("seeds", 2, "How many seeds.", lower_bound=1, flag_values=values)
     flags.DEFINE_integer("first_seed", 0, "The method was chosen on seeds 100 and 101.", flag_values=values)
 
 

@@ -32,6 +32,7 @@ PAGES = (
     "thesis-tables.md",
     "studies.md",
     "tables/reruns.md",
+    "labelling.md",
     "labels-saved.md",
     "uncertainty.md",
 )

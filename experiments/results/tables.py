@@ -12,7 +12,7 @@ from bnn_jax.report import Sweep, arms, compare, verdicts
 from bnn_jax.report.arms import Arm
 from bnn_jax.report.comparisons import Comparison
 from bnn_jax.report.fidelity import MEASURES
-from experiments import uci, uncertainty
+from experiments import labelling, uci, uncertainty
 from experiments.fidelity import TABLE, read
 from experiments.labels_saved import tables as saved
 from experiments.results import agreement, archive, claims, standings, thesis, trials
@@ -142,6 +142,7 @@ BLOCKS: dict[str, Callable[[Evidence], str]] = {
     "controls": lambda _: standings.control_findings(),
     "fidelity_and_learning": lambda _: agreement.with_fidelity(standings.board("method")),
     **{f"saved_{track}": lambda _, track=track: saved.savings(saved.read(), track) for track in saved.TRACKS},
+    "labelling": lambda _: labelling.table(pd.read_csv(labelling.FILE)),
     "uncertainty_peers": lambda _: uncertainty.peers_table(pd.read_csv(uncertainty.FILE)),
     **{table.__name__: table for table in (thesis_claims, digits, matrix, uci_regression, fidelity, cost)},
     **{table.__name__: table for table in (thesis.figure_4, thesis.figure_5, thesis.tables_9_11)},

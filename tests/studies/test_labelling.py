@@ -1,13 +1,7 @@
 import numpy as np
-import pandas as pd
 
 from bnn_jax.data.dataset import Dataset
 from experiments import labelling
-from tests.pages import DOCS
-
-
-def test_the_manual_s_table_is_what_the_stored_jobs_give():
-    assert labelling.table(pd.read_csv(labelling.FILE)) in (DOCS / "labelling.md").read_text(encoding="utf-8")
 
 
 def test_a_rare_class_is_followed_along_its_length_past_nearer_rows_of_another():
