@@ -21,5 +21,8 @@ def signed(value: float, decimals: int = 3) -> str:
     return f"{settled:+.{decimals}f}".replace("-", "−")
 
 
-def gap_text(gap: Difference | None, decimals: int = 3) -> str:
-    return with_interval(gap.mean, gap.interval, lambda value: signed(value, decimals)) if gap else NOT_RUN
+def gap_text(gap: Difference | None) -> str:
+    if not gap:
+        return NOT_RUN
+    would_vanish = gap.interval and max(map(abs, gap.interval)) < 5e-4
+    return with_interval(gap.mean, gap.interval, lambda value: signed(value, 5 if would_vanish else 3))

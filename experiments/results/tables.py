@@ -104,8 +104,7 @@ def thesis_claims(evidence: Evidence) -> str:
             support += f", {found.for_it} for it and {found.against} against it significantly"
             support += f"; {found.asked - len(means)} not run" * (len(means) < found.asked)
         else:
-            decimals = 5 if archive.EPISTEMIC in claim.metrics else 3
-            support = "".join(gap_text(gap, decimals) for gap in found.differences)
+            support = "".join(map(gap_text, found.differences))
         seeds = min((gap.pairs for gap in found.differences), default=None)
         verdict = f"**{found.verdict}**" + " as reduced" * (claim.study in claims.REDUCED and bool(means))
         rows.append([claim.source, claim.text, verdict, seeds, support])
