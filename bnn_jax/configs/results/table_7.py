@@ -14,5 +14,5 @@ from bnn_jax.configs.results import _tuned
 def get_config() -> ConfigDict:
     config = _tuned.on_images("fashion_mnist")
     at_random = {"method": "mc_dropout", "acquisition": "random"}
-    config.sweep = {"methods": _protocols.METHODS, "arms": [at_random, _tuned.VMG_WITHOUT_AVERAGING], "seeds": "0-2"}
+    config.sweep = {"methods": _protocols.METHODS, "arms": [at_random, _tuned.VMG_WITHOUT_AVERAGING], "seeds": "0-4"}
     return config
